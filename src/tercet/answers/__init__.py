@@ -1,0 +1,1 @@
+"""The three answers, and the record that holds them."""

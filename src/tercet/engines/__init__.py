@@ -1,0 +1,1 @@
+"""Factorise, optimise, profile, sample and integrate: arrays only, no names."""

@@ -1,0 +1,1 @@
+"""Text in, checked values out: tables, formulas, priors and hypotheses."""

@@ -1,0 +1,1 @@
+"""What is assumed: design matrices, families and priors."""
