@@ -1,0 +1,88 @@
+"""What is compared with what, and by how much we must win."""
+
+from dataclasses import dataclass
+
+from tools import MIXED, OURS, PLAIN, SMALL
+
+MEASURES = {
+    "posterior": "smallest bulk ESS per second of tc.fit(...).bayes.coefficients",
+    "command": "the whole `tercet fit` process",
+    "cold": "the same with an empty compile cache",
+    "ml": "tc.fit(...).likelihood.loglik",
+    "profile": ".likelihood.coefficients of a fitted model",
+    "all": "tc.fit(...).to_dict(), with peak memory and scaling",
+}
+SAMPLERS = ("nutpie", "numpyro", "rstanarm")
+OPTIMISERS = ("glmm", "lme4", "glmmTMB", "statsmodels")
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    """The best value of `metric` (see metrics.py) among `tools`."""
+
+    measure: str
+    workload: str
+    metric: str = "seconds"
+    tools: tuple[str, ...] = (OURS,)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Limits on ours / `against`, or on ours alone. Without a limit it only informs."""
+
+    title: str
+    ours: Figure
+    against: Figure | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    speedup: bool = False  # Turn a ratio of times over, to read "times faster".
+
+
+def ess_rate(title, workload, ours, theirs, tools, at_least=None):
+    against = Figure("posterior", workload, theirs, tools)
+    return Target(title, Figure("posterior", workload, ours), against, at_least)
+
+
+def faster(title, measure, against, at_least=None):
+    return Target(title, Figure(measure, against.workload), against, at_least, speedup=True)
+
+
+def memory(workload, megabytes=None):
+    return Target("Peak memory, all three", Figure("all", workload, "peak_mb"), at_most=megabytes)
+
+
+def targets():
+    sampled = (*SMALL, "logistic-100k")
+    for w in sampled:
+        yield ess_rate("ESS/s per call", w, "ess_rate", "ess_rate", SAMPLERS, 100)
+    for w in sampled:
+        yield ess_rate("ESS/s against bare sampling", w, "ess_rate", "bare_rate", ("nutpie",), 5)
+    for w in sampled:
+        yield ess_rate("ESS/s, first call in a process", w, "first_rate", "first_rate", SAMPLERS)
+
+    for w in SMALL:
+        peer = Figure("posterior", w, "process_seconds", SAMPLERS)
+        yield faster("Whole command", "command", peer, 2 if w == "grouseticks" else 5)
+    for w in ("iris", "cbpp"):
+        yield Target("Whole command, compiling", Figure("cold", w))
+
+    for w, tools, at_least in (
+        ("logistic-100k", OPTIMISERS, 2),
+        *((w, ("lme4", "glmmTMB"), 2) for w in MIXED),
+        *((w, ("glmm",), 2) for w in ("grouseticks", "InstEval")),
+        *((w, OPTIMISERS, None) for w in (*PLAIN, *MIXED)),
+    ):
+        yield faster("Maximum likelihood", "ml", Figure("ml", w, tools=tools), at_least)
+    for w in MIXED:
+        yield faster("Profile intervals", "profile", Figure("profile", w, tools=("lme4",)), 100)
+
+    nutpie = Figure("posterior", "logistic-100k", tools=("nutpie",))
+    yield faster("All three against a posterior", "all", nutpie, 10)
+    yield memory("logistic-100k", 1000)
+    lme4 = Figure("ml", "InstEval", tools=("lme4",))
+    yield Target("All three, in single fits", Figure("all", "InstEval"), lme4, at_most=10)
+    yield memory("InstEval")
+    for w in ("nested", "nested-binary"):
+        large, small = Figure("all", f"{w}-1m"), Figure("all", f"{w}-100k")
+        yield Target("All three, cost of 10× the rows", large, small, at_most=13)
+        yield memory(f"{w}-1m", 4000)

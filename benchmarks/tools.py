@@ -1,0 +1,74 @@
+"""The programs that are timed, and what each can fit."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+
+from workloads import HERE, WORKLOADS
+
+OURS = "tercet"
+PLAIN = ("iris", "birthwt", "quine")
+MIXED = ("sleepstudy", "cbpp")
+SMALL = (*PLAIN, *MIXED, "grouseticks")
+LARGE = ("logistic-100k", "InstEval")
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """`slow` workloads, on which the tool is far from the best, run only on request."""
+
+    worker: str
+    packages: tuple[str, ...]
+    workloads: tuple[str, ...]
+    slow: tuple[str, ...] = ()
+
+
+TOOLS = {
+    OURS: Tool("time_tercet.py", ("tercet", "numba"), tuple(WORKLOADS)),
+    "nutpie": Tool("time_nutpie.py", ("bambi", "pymc", "nutpie"), (*SMALL, "logistic-100k")),
+    "numpyro": Tool(
+        "time_numpyro.py",
+        ("numpyro", "jax", "arviz-stats", "pandas"),
+        (*SMALL, "logistic-100k"),
+        slow=("logistic-100k",),
+    ),
+    "rstanarm": Tool(
+        "time_r.R",
+        ("rstanarm",),
+        (*SMALL, "logistic-100k"),
+        slow=("sleepstudy", "grouseticks", "logistic-100k"),
+    ),
+    # Without group terms, lme4 stands for R's lm, glm and glm.nb.
+    "lme4": Tool("time_r.R", ("lme4", "MASS"), (*SMALL, *LARGE), slow=("logistic-100k",)),
+    "glmmTMB": Tool("time_r.R", ("glmmTMB",), (*SMALL, *LARGE), slow=(*PLAIN, *LARGE)),
+    "glmm": Tool("time_likelihood.py", ("glmm", "pandas"), (*SMALL, *LARGE)),
+    "statsmodels": Tool(
+        "time_likelihood.py", ("statsmodels",), (*PLAIN, "logistic-100k"), slow=PLAIN
+    ),
+}
+
+
+def interpreter(tool, peer_python):
+    if TOOLS[tool].worker.endswith(".R"):
+        return "Rscript"
+    return sys.executable if tool == OURS else peer_python
+
+
+def command(tool, peer_python):
+    return [interpreter(tool, peer_python), str(HERE / "workers" / TOOLS[tool].worker)]
+
+
+@cache
+def versions(tool, peer_python):
+    """Return the version of each package that the tool needs, or None if one is missing."""
+    program, packages = interpreter(tool, peer_python), TOOLS[tool].packages
+    if program == "Rscript":
+        probe = ["-e", "for (p in commandArgs(TRUE)) cat(format(packageVersion(p)), '')"]
+    else:
+        probe = ["-c", "import sys, importlib.metadata as m; print(*map(m.version, sys.argv[1:]))"]
+    try:
+        done = subprocess.run([program, *probe, *packages], capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return dict(zip(packages, done.stdout.decode().split(), strict=True))

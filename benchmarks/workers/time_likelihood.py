@@ -1,0 +1,28 @@
+"""Time maximum likelihood in glmm or statsmodels."""
+
+from timing import FAMILY, FORMULA, SETTINGS, read_table, repeat
+
+
+def glmm_loglik(frame):
+    import glmm
+
+    family = FAMILY.replace("negbin", "negativebinomial")
+    # Its best case: by default it also refits for term tests and computes degrees of freedom.
+    return glmm.fit(
+        frame, FORMULA, family, reml=False, satterthwaite=False, anova_test="Wald"
+    ).loglik
+
+
+def statsmodels_loglik(frame):
+    import statsmodels.formula.api as smf
+
+    if FAMILY == "gaussian":
+        return smf.ols(FORMULA, frame).fit().llf
+    model = {"binomial": smf.logit, "negbin": smf.negativebinomial}[FAMILY]
+    return model(FORMULA, frame).fit(disp=0).llf
+
+
+if __name__ == "__main__":
+    frame = read_table()
+    loglik = {"glmm": glmm_loglik, "statsmodels": statsmodels_loglik}[SETTINGS["tool"]]
+    repeat(lambda seed: loglik(frame), lambda value: {"loglik": float(value)})

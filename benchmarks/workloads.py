@@ -1,0 +1,34 @@
+"""The models that every tool fits."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+WORK = HERE / "work"  # Git-ignored: tables, compile caches and raw rows.
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """A model in lme4's syntax. `tables.py` makes the table of the same name."""
+
+    formula: str
+    family: str
+
+
+NESTED = "y ~ treatment + x + (1 | site/plot)"
+WORKLOADS = {
+    "iris": Workload("Petal_Length ~ Species", "gaussian"),
+    "birthwt": Workload("low ~ age + lwt + smoke + ht + ui", "binomial"),
+    "quine": Workload("Days ~ Eth + Sex + Age + Lrn", "negbin"),
+    "sleepstudy": Workload("Reaction ~ Days + (Days | Subject)", "gaussian"),
+    "cbpp": Workload("cbind(incidence, healthy) ~ period + (1 | herd)", "binomial"),
+    "grouseticks": Workload(
+        "TICKS ~ YEAR + HEIGHT + (1 | BROOD) + (1 | INDEX) + (1 | LOCATION)", "poisson"
+    ),
+    "logistic-100k": Workload("y ~ " + " + ".join(f"x{j}" for j in range(1, 21)), "binomial"),
+    "InstEval": Workload("y ~ service + (1 | s) + (1 | d)", "gaussian"),
+    "nested-100k": Workload(NESTED, "gaussian"),
+    "nested-1m": Workload(NESTED, "gaussian"),
+    "nested-binary-100k": Workload(NESTED, "binomial"),
+    "nested-binary-1m": Workload(NESTED, "binomial"),
+}
