@@ -1,0 +1,192 @@
+"""Terms to named columns of numbers, in the order and treatment coding of R's model.matrix."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from itertools import product
+
+import numpy as np
+
+from tercet.arrays import Array
+from tercet.errors import InputError
+from tercet.inputs.expressions import Name, Node, listing
+from tercet.inputs.formula import Product, Terms
+from tercet.models.frame import Covariate, Factor, Predictors, Term
+from tercet.models.levels import codes_among
+from tercet.models.monomials import powers, unwrap_factor
+from tercet.models.variables import Variables
+
+MAX_COLUMNS = 2000
+MAX_CELLS = 500_000_000  # 4 GB
+
+# A term's variables, each with the first level that gets a column (0 for a covariate).
+_Coded = list[tuple[Covariate | Factor, int]]
+
+
+def code(terms: Terms, variables: Variables) -> Predictors:
+    """The predictors on the fitted rows."""
+    coded = _choose_coding(terms, variables)
+    _check_size(coded, terms.intercept, len(variables.rows))
+    columns = {name for name, _ in variables.columns}
+    records = tuple(
+        _term(nodes, parts, columns) for nodes, parts in zip(terms.products, coded, strict=True)
+    )
+    names = ("Intercept",) * terms.intercept + tuple(n for t in records for n in t.column_names)
+    _check_unique(names)
+    _check_unique([term.name for term in records])
+    return Predictors(terms.intercept, records, names, _matrix(coded, terms.intercept, variables))
+
+
+def code_like(fitted: Predictors, terms: Terms, variables: Variables) -> Array:
+    """The matrix of `fitted` for new rows."""
+    coded = []
+    for nodes, term in zip(terms.products, fitted.terms, strict=True):
+        factors = zip(term.factors, term.all_levels, strict=True)
+        parts: _Coded = []
+        for variable in map(variables.variable, nodes):
+            if isinstance(variable, Factor):
+                known, all_levels = next(factors)
+                parts.append((_with_levels_of(known, variable, variables), int(not all_levels)))
+            else:
+                parts.append((variable, 0))
+        coded.append(parts)
+    return _matrix(coded, terms.intercept, variables)
+
+
+def _with_levels_of(known: Factor, new: Factor, variables: Variables) -> Factor:
+    codes = codes_among(new, known.levels)
+    if (unseen := np.flatnonzero(codes < 0)).size:
+        row = variables.table.row_name(int(variables.rows[unseen[0]]))
+        raise InputError(
+            f'{known.name} is "{new.levels[new.codes[unseen[0]]]}" in {row}, a level that the '
+            f"model has no estimate for. It was fitted to {listing(known.levels)}."
+        )
+    return Factor(known.name, codes, known.levels)
+
+
+def _choose_coding(terms: Terms, variables: Variables) -> list[_Coded]:
+    """Drop a factor's first level where earlier terms span the term without that factor.
+
+    R asks only that an earlier term mention those variables, and so loses a slope
+    from x:z + x:f. Here the earlier term must have the very same covariates.
+    """
+    spanned: dict[frozenset[int], list[set[int]]] = {frozenset(): [set()] * terms.intercept}
+    coded = []
+    for nodes in terms.products:
+        parts = [variables.variable(node) for node in nodes]
+        factors = {id(part) for part in parts if isinstance(part, Factor)}
+        earlier = spanned.setdefault(frozenset(map(id, parts)) - factors, [])
+        coded.append([(part, 0) for part in parts])
+        for position, part in enumerate(parts):
+            if isinstance(part, Factor):
+                _check_levels(part)
+                others = factors - {id(part)}
+                coded[-1][position] = part, int(any(others <= cells for cells in earlier))
+        earlier.append(factors)
+    return coded
+
+
+def _check_levels(factor: Factor) -> None:
+    if len(factor.levels) == 1:
+        raise InputError(
+            f'{factor.name} is "{factor.levels[0]}" in every row used, so there is nothing to '
+            "compare. Remove it from the formula, or add rows with another level."
+        )
+
+
+def _width(parts: _Coded) -> int:
+    return math.prod(
+        len(part.levels) - first if isinstance(part, Factor) else len(part.values)
+        for part, first in parts
+    )
+
+
+def _check_size(coded: list[_Coded], intercept: bool, n_rows: int) -> None:
+    width = intercept + sum(map(_width, coded))
+    if width > MAX_COLUMNS:
+        problem = f"the limit is {MAX_COLUMNS:,}"
+    elif width > 100 + 10 * n_rows:
+        problem = f"there are only {n_rows:,} rows"
+    elif width * n_rows > MAX_CELLS:
+        problem = f"with {n_rows:,} rows that takes over {8 * MAX_CELLS / 1e9:g} GB"
+    else:
+        return
+    factors = [part for part, _ in max(coded, key=_width) if isinstance(part, Factor)]
+    largest = max(factors, key=lambda factor: len(factor.levels), default=None)
+    advice = "Use fewer predictors or interactions."
+    if largest is not None and len(largest.levels) > 20:
+        advice = (
+            f"{largest.name} has {len(largest.levels):,} levels. If it identifies individuals or "
+            f"groups, leave it out or make it a group term: (1|{largest.name})."
+        )
+    count = f"{width:,}" if width < 10**12 else "over a trillion"
+    raise InputError(f"The formula needs {count} coefficients, but {problem}. {advice}")
+
+
+def _check_unique(names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise InputError(
+            f'Two parts of the model would both be called "{repeated}". '
+            "Rename the column that has this name."
+        )
+
+
+def _term(nodes: Product, parts: _Coded, columns: set[str]) -> Term:
+    labels = [
+        [f"{part.name}[{level}]" for level in part.levels[first:]]
+        if isinstance(part, Factor)
+        else part.column_names
+        for part, first in parts
+    ]
+    exponents: dict[Hashable, int] = {}
+    for node, (part, _) in zip(nodes, parts, strict=True):
+        for base, power in _powers(node, part, columns).items():
+            exponents[base] = exponents.get(base, 0) + power
+    return Term(
+        ":".join(part.name for part, _ in parts),
+        tuple(part for part, _ in parts if isinstance(part, Covariate)),
+        tuple(part for part, _ in parts if isinstance(part, Factor)),
+        # The first variable changes fastest.
+        tuple(":".join(reversed(names)) for names in product(*reversed(labels))),
+        tuple(first == 0 for part, first in parts if isinstance(part, Factor)),
+        exponents,
+    )
+
+
+def _powers(node: Node, variable: Covariate | Factor, columns: set[str]) -> dict[Hashable, int]:
+    if isinstance(variable, Factor):
+        return {("factor", unwrap_factor(node)): 1}
+    return {node: 1} if isinstance(node, Name) else powers(node, columns) or {node: 1}
+
+
+def _matrix(coded: list[_Coded], intercept: bool, variables: Variables) -> Array:
+    widths = [_width(parts) for parts in coded]
+    matrix = np.empty((intercept + sum(widths), len(variables.rows)))
+    start = int(intercept)
+    matrix[:start] = 1
+    for parts, width in zip(coded, widths, strict=True):
+        _fill(matrix[start : start + width], parts)
+        start += width
+    return matrix
+
+
+def _fill(block: Array, parts: _Coded) -> None:
+    columns = [
+        part.codes == np.arange(first, len(part.levels))[:, np.newaxis]
+        if isinstance(part, Factor)
+        else part.values
+        for part, first in parts
+    ]
+    done = len(columns[0])
+    block[:done] = columns[0]
+    for following in columns[1:]:
+        try:
+            with np.errstate(over="raise"):
+                # Backwards, so that the columns being multiplied are overwritten last.
+                for k in reversed(range(len(following))):
+                    np.multiply(block[:done], following[k], out=block[k * done : (k + 1) * done])
+        except FloatingPointError:
+            name = ":".join(part.name for part, _ in parts)
+            raise InputError(f"{name} is too large to compute. Use larger units.") from None
+        done *= len(following)

@@ -1,0 +1,357 @@
+"""Evaluate a formula's variables on chosen rows, remembering what new rows will need."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tercet.arrays import Array, Indices, Mask
+from tercet.errors import InputError
+from tercet.inputs.evaluate import FUNCTIONS, Evaluator, Value, bind, unknown_function
+from tercet.inputs.expressions import (
+    Call,
+    Chain,
+    Name,
+    Node,
+    Quoted,
+    Unary,
+    children,
+    is_chain,
+    listing,
+)
+from tercet.inputs.table import Labels, Numbers, Table
+from tercet.models.frame import Covariate, Factor
+from tercet.models.levels import level_name, reorder, to_labels, without_unused
+from tercet.models.polynomials import MAX_DEGREE, orthogonal_polynomials, recurrence
+
+# The first parameter takes data; the others are constants.
+FACTOR_FUNCTIONS = {
+    "factor": ("x", "levels", "ref"),
+    "as.factor": ("x",),
+    "C": ("x", "levels", "ref"),
+    "relevel": ("x", "ref"),
+}
+SIGNATURES = FACTOR_FUNCTIONS | {"scale": ("x", "center", "scale"), "poly": ("x", "degree", "raw")}
+SUMMARIES: dict[str, Callable[[Array], Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+    "sd": lambda x: np.std(x, ddof=1) if x.size > 1 else np.float64(0),
+}
+_FLAGS = {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
+
+# A column's name, and whether it is wanted as labels whatever it holds.
+Use = tuple[str, bool]
+
+
+def arguments_of(call: Call) -> dict[str, Node]:
+    return bind(call, *SIGNATURES[call.function], required=1 + (call.function == "relevel"))
+
+
+def names_in(node: Node, *, as_labels: bool = False) -> Iterator[tuple[Name, bool]]:
+    """The names whose values `node` needs, each with whether it needs them as labels."""
+    if isinstance(node, Name):
+        yield node, as_labels
+    elif isinstance(node, Call) and node.function in SIGNATURES:
+        yield from names_in(arguments_of(node)["x"], as_labels=node.function in FACTOR_FUNCTIONS)
+    else:
+        for child in children(node):
+            yield from names_in(child)
+
+
+def variable_name(node: Node) -> str:
+    if not isinstance(node, Name):
+        return node.text
+    return "`Intercept`" if node.name == "Intercept" else node.name
+
+
+def poly_degree(arguments: Mapping[str, Node]) -> int:
+    degree = float(Evaluator().number(arguments["degree"])) if "degree" in arguments else 1.0
+    if not (degree.is_integer() and 1 <= degree <= MAX_DEGREE):
+        raise InputError(
+            f"The degree of poly() should be a whole number from 1 to {MAX_DEGREE}, not {degree:g}."
+        )
+    return int(degree)
+
+
+class Variables(Evaluator):
+    """Expressions of a table's columns, on rows where none is missing.
+
+    `learnt` holds what calls such as scale(x) took from the fitted rows. It is filled when
+    fitting and passed back in for new rows.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        columns: Mapping[Use, Numbers | Labels],
+        rows: Indices,
+        learnt: dict[Node, Any] | None = None,
+    ) -> None:
+        self.table = table
+        self.columns = columns
+        self.rows = rows
+        self.fitting = learnt is None
+        self.learnt = {} if learnt is None else learnt
+        self._selection = slice(None) if len(rows) == table.n_rows else rows
+        self._evaluated: dict[Node, Covariate | Factor] = {}
+
+    def variable(self, node: Node) -> Covariate | Factor:
+        if (variable := self._evaluated.get(node)) is None:
+            variable = self._evaluated[node] = self._variable(node)
+        return variable
+
+    def response(self, node: Node) -> Covariate | Factor:
+        if not (isinstance(node, Call) and node.function == "cbind"):
+            return self.variable(node)
+        parts = children(node)
+        if len(parts) != 2:
+            raise InputError(f"{node.text} should have two parts: cbind(successes, failures).")
+        values = np.stack([self.per_row(part) for part in parts])
+        return Covariate(node.text, values, tuple(map(variable_name, parts)))
+
+    def grouping(self, node: Node) -> Factor:
+        labels = without_unused(self._labels(node))
+        return Factor(variable_name(node), labels.codes, labels.levels)
+
+    def per_row(self, node: Node) -> Array:
+        """A number for each row, even from a constant."""
+        return np.full(len(self.rows), self.number(node))
+
+    def _variable(self, node: Node) -> Covariate | Factor:
+        name = variable_name(node)
+        if isinstance(node, Call) and node.function == "poly":
+            values = self._poly(node)
+            names = tuple(f"{name}[{power + 1}]" for power in range(len(values)))
+            return Covariate(name, values, names if len(names) > 1 else (name,))
+        value = self._varying(node)
+        if isinstance(value, Labels) or value.dtype == np.bool_:
+            labels = without_unused(to_labels(value))
+            return Factor(name, labels.codes, labels.levels)
+        return Covariate(name, value[np.newaxis], (name,))
+
+    def _varying(self, node: Node) -> Value:
+        value = self.evaluate(node)
+        if not isinstance(value, Labels) and np.ndim(value) == 0:
+            raise InputError(f"{node.text} is the same in every row. Name a column in its place.")
+        return value
+
+    def _column(self, use: Use) -> Array | Labels:
+        column = self.columns[use]
+        if isinstance(column, Numbers):
+            return column.values[self._selection]
+        return Labels(column.codes[self._selection], column.levels)
+
+    def _labels(self, node: Node) -> Labels:
+        if isinstance(node, Name) and (node.name, True) in self.columns:
+            return to_labels(self._column((node.name, True)))
+        return to_labels(self._varying(node))
+
+    def name(self, node: Name) -> Value:
+        use = (node.name, False)
+        return self._column(use) if use in self.columns else super().name(node)
+
+    def call(self, node: Call) -> Value:
+        if node.function in FACTOR_FUNCTIONS:
+            return self._factor(node)
+        if node.function == "scale":
+            return self._scale(node)
+        if node.function in SUMMARIES:
+            if node not in self.learnt:
+                values = self.per_row(bind(node, "x")["x"])
+                self.learnt[node] = self.apply(node, SUMMARIES[node.function], values)
+            return self.learnt[node]
+        return super().call(node)
+
+    def _factor(self, node: Call) -> Labels:
+        arguments = arguments_of(node)
+        labels = self._labels(arguments["x"])
+        if not self.fitting:
+            return labels  # New rows take the fitted order when they are coded.
+        labels = without_unused(labels)
+        if "levels" in arguments:
+            listed = _listed_levels(arguments["levels"])
+            if left_out := [level for level in labels.levels if level not in listed]:
+                raise InputError(
+                    f"{node.text} leaves out {listing(left_out)}. List every level, "
+                    "or remove those rows from the table."
+                )
+            labels = reorder(labels, listed)
+        if "ref" in arguments:
+            reference = _level(arguments["ref"])
+            _check_level(reference, labels, arguments["x"])
+            labels = reorder(labels, [reference, *labels.levels])
+        return labels
+
+    def _scale(self, node: Call) -> Array:
+        arguments = arguments_of(node)
+        x = self.per_row(arguments["x"])
+        if node not in self.learnt:
+            centre = _setting(arguments.get("center"), default=True)
+            spread = _setting(arguments.get("scale"), default=True)
+            if isinstance(centre, bool):
+                centre = float(self.apply(node, np.mean, x)) if centre else 0.0
+            if spread is True:
+                if x.min() == x.max():
+                    raise InputError(
+                        f"{node.text} is undefined: {arguments['x'].text} is {x[0]:g} in every "
+                        "row used. Remove it from the formula."
+                    )
+                # As in R, the root mean square about the centre, with n - 1.
+                squares = self.apply(node, lambda x: np.square(x - centre).sum(), x)
+                spread = float(np.sqrt(squares / (len(x) - 1)))
+            self.learnt[node] = centre, 1.0 if spread is False else spread
+        centre, spread = self.learnt[node]
+        return self.apply(node, lambda x: (x - centre) / spread, x)
+
+    def _poly(self, node: Call) -> Array:
+        arguments = arguments_of(node)
+        degree = poly_degree(arguments)
+        x = self.per_row(arguments["x"])
+        if _setting(arguments.get("raw"), default=False):
+            return self.apply(node, lambda x: x ** np.arange(1.0, degree + 1)[:, np.newaxis], x)
+        if node not in self.learnt:
+            if (distinct := len(np.unique(x))) <= degree:
+                raise InputError(
+                    f"{node.text} needs at least {degree + 1} different values of "
+                    f"{arguments['x'].text}, but there are {distinct}. Lower the degree."
+                )
+            self.learnt[node] = self.apply(node, lambda x: recurrence(x, degree), x)
+        return self.apply(node, lambda x: orthogonal_polynomials(x, self.learnt[node]), x)
+
+    def chain(self, node: Chain) -> Value:
+        if node.operators != ("%in%",):
+            return super().chain(node)
+        subject, choices = node.operands
+        value = self._varying(subject)
+        if isinstance(value, Labels):
+            return self._has_level(value, subject, _listed_levels(choices))
+        numbers = [Evaluator().number(choice) for choice in _elements(choices)]
+        return np.isin(value, numbers)
+
+    def compare(self, operator: str, left: tuple[Value, Node], right: tuple[Value, Node]) -> Mask:
+        (labels, subject), (other, other_node) = (
+            (left, right) if isinstance(left[0], Labels) else (right, left)
+        )
+        if operator not in ("==", "!=") or not isinstance(labels, Labels):
+            return super().compare(operator, left, right)
+        if isinstance(other, Labels) or np.ndim(other):
+            other = to_labels(other)
+            same = np.array(labels.levels)[labels.codes] == np.array(other.levels)[other.codes]
+        else:
+            level = level_name(other)
+            if isinstance(other, np.bool_):
+                same = self.as_truth(labels, subject) == self.as_truth(other, other_node)
+            else:
+                same = self._has_level(labels, subject, [level])
+        return same if operator == "==" else ~same
+
+    def _has_level(self, labels: Labels, subject: Node, levels: list[str]) -> Mask:
+        for level in levels if self.fitting else ():
+            _check_level(level, labels, subject)
+        return np.isin(labels.levels, levels)[labels.codes]
+
+    def as_truth(self, value: Value, node: Node) -> Mask:
+        if not isinstance(value, Labels):
+            return super().as_truth(value, node)
+        levels = [level.upper() for level in value.levels]
+        if not set(levels) <= {"FALSE", "TRUE"}:
+            raise InputError(
+                f"{node.text} holds labels, not TRUE and FALSE. "
+                f'Compare it with one, as in {node.text} == "{value.levels[0]}".'
+            )
+        return np.isin(levels, "TRUE")[value.codes]
+
+    def as_number(self, value: Value, node: Node) -> Array:
+        if not isinstance(value, Labels):
+            return super().as_number(value, node)
+        if {level.upper() for level in value.levels} <= {"FALSE", "TRUE"}:
+            return self.as_truth(value, node).astype(np.float64)
+        raise InputError(
+            f"{node.text} holds labels ({listing(value.levels, limit=4)}) where numbers are "
+            f'needed. Use it as it is, or pick one label: I({node.text} == "{value.levels[0]}").'
+        )
+
+    def not_finite(self, node: Node, result: Array, inputs: Sequence[Array]) -> None:
+        if np.shape(result)[-1:] != self.rows.shape:
+            return super().not_finite(node, result, inputs)
+        bad = np.flatnonzero(~np.isfinite(np.atleast_2d(result)).all(axis=0))
+        row = int(self.rows[bad[0]])
+        names = dict.fromkeys(name.name for name, _ in names_in(node))
+        cells = [
+            f"{name} is {column.values[row]:g}"
+            for name in names
+            if isinstance(column := self.columns.get((name, False)), Numbers)
+        ]
+        where = f", where {' and '.join(cells)}" if cells else ""
+        others = f" ({len(bad):,} rows in all)" if len(bad) > 1 else ""
+        raise InputError(
+            f"{node.text} is not a finite number in {self.table.row_name(row)}{where}{others}. "
+            f"{_remedy(node, inputs)} If the value is a mistake, correct it or empty the cell."
+        )
+
+    def unknown(self, node: Node) -> InputError:
+        if not isinstance(node, Call):
+            return InputError(
+                f"Cannot work out {node.text}. Inside a function, and before the ~, "
+                "only arithmetic and comparisons of whole columns are understood."
+            )
+        places = {
+            "poly": "as a term, not inside other arithmetic",
+            "cbind": "as the whole response",
+            "offset": "as a term of its own after the ~",
+            "c": "to list levels; for a factor write factor() or C()",
+        }
+        if node.function in places:
+            return InputError(f"{node.text} can only be used {places[node.function]}.")
+        if node.function == "Error":
+            return InputError(f"In place of {node.text}, add a group term such as (1|subject).")
+        return unknown_function(node, {*FUNCTIONS, *SIGNATURES, *SUMMARIES, "cbind", "offset"})
+
+
+def _remedy(node: Node, inputs: Sequence[Array]) -> str:
+    function = node.function if isinstance(node, Call) else ""
+    if function in ("log", "log2", "log10") and np.min(inputs[0]) == 0:
+        shifted = f"{function}({children(node)[0].text} + 1)"
+        return f'Zero has no logarithm: try {shifted}, or family="negbin" for a response of counts.'
+    if function.startswith("log") and function != "logit":
+        return "Only positive numbers have a logarithm: try the column untransformed."
+    if function in ("logit", "qlogis"):
+        return 'It needs values strictly between 0 and 1: for counts try family="binomial".'
+    if is_chain(node, "*", "/", "%%") and np.any(inputs[-1] == 0):
+        return "It divides by zero."
+    return "The value is outside the range that it can take: try another transformation."
+
+
+def _setting(node: Node | None, *, default: bool) -> bool | float:
+    """An option that is TRUE, FALSE or a number."""
+    if node is None:
+        return default
+    if isinstance(node, Name) and node.name in _FLAGS:
+        return _FLAGS[node.name]
+    return float(Evaluator().number(node))
+
+
+def _elements(node: Node) -> tuple[Node, ...]:
+    return children(node) if isinstance(node, Call) and node.function == "c" else (node,)
+
+
+def _listed_levels(node: Node) -> list[str]:
+    return [_level(element) for element in _elements(node)]
+
+
+def _level(node: Node) -> str:
+    if isinstance(node, Name) and node.name not in ("TRUE", "FALSE"):
+        raise InputError(f'Levels go in quotes: write "{node.name}" in place of {node.text}.')
+    if isinstance(node, Call | Chain) or (isinstance(node, Unary) and node.operator == "!"):
+        raise InputError(f'{node.text} is not a level. Write one as "low", several as c("a", "b").')
+    return node.value if isinstance(node, Quoted) else level_name(Evaluator().evaluate(node))
+
+
+def _check_level(level: str, labels: Labels, subject: Node) -> None:
+    if level not in labels.levels:
+        raise InputError(
+            f'{subject.text} has no level "{level}" in the rows used. '
+            f"Its levels are {listing(labels.levels)}."
+        )
