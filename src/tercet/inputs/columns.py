@@ -1,0 +1,55 @@
+"""A column before and after it is read as numbers or labels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tercet.arrays import Array, Indices
+
+
+@dataclass(frozen=True, slots=True)
+class Numbers:
+    """A measured column. Missing values are NaN."""
+
+    values: Array
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    """A column of groups. `codes` index `levels`, the reference first; missing is -1."""
+
+    codes: Indices
+    levels: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """Cells as written. Each distinct spelling is stored, and so examined, only once."""
+
+    codes: Indices
+    spellings: Sequence[str]
+    is_categorical: bool = False  # The user declared these to be groups, in this order.
+
+    @classmethod
+    def of(cls, cells: Sequence[str]) -> "Text":
+        position = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
+        return cls(codes, list(position))
+
+
+Contents = Text | NDArray[Any]  # The array holds floats or integers.
+
+
+@dataclass(frozen=True, slots=True)
+class RawColumn:
+    """A named column whose contents are fetched on first use."""
+
+    name: str
+    contents: Callable[[], Contents]
+    # Where a parser has already made numbers, labels need the spelling back: "01" is not "1".
+    as_written: Callable[[], Text] | None = None

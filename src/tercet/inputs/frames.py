@@ -1,0 +1,153 @@
+"""Snapshots of pandas frames, polars frames and dicts of columns."""
+
+from collections.abc import Callable, Iterable, Mapping, Set
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tercet.errors import InputError
+from tercet.inputs.cells import count_rows, quote, spell, tidy
+from tercet.inputs.columns import Contents, RawColumn, Text
+from tercet.inputs.conventions import Options
+from tercet.inputs.table import Table
+
+_SOURCE = "the table"
+
+
+def from_pandas(frame: pd.DataFrame, options: Options) -> Table:
+    frame = frame.copy()
+    columns = [
+        RawColumn(_name(label), partial(_pandas_column, frame, position))
+        for position, label in enumerate(frame.columns)
+    ]
+    # set_index("species") and groupby leave real columns in the index.
+    columns += [
+        RawColumn(_name(label), partial(_pandas_index_level, frame, level))
+        for level, label in enumerate(frame.index.names)
+        if label is not None and label not in frame.columns
+    ]
+    return _table(columns, len(frame), options)
+
+
+def from_columns(data: Mapping[Any, Any], options: Options) -> Table:
+    copies = {key: _snapshot(_name(key), values) for key, values in data.items()}
+    lengths = {_name(key): length for key, (length, _) in copies.items()}
+    if len(set(lengths.values())) > 1:
+        short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
+        raise InputError(
+            f"Columns must be equally long, but {quote(long)} has {count_rows(lengths[long])} "
+            f"and {quote(short)} has {lengths[short]}. Use None for a missing value."
+        )
+    _refuse_misaligned_series(data)
+    columns = [RawColumn(_name(key), contents) for key, (_, contents) in copies.items()]
+    return _table(columns, max(lengths.values(), default=0), options)
+
+
+def from_polars(frame: Any, options: Options) -> Table:
+    if hasattr(frame, "collect"):
+        frame = frame.collect()
+    return from_columns({series.name: series for series in frame.get_columns()}, options)
+
+
+def is_polars(data: object, *kinds: str) -> bool:
+    """Whether `data` is one of these polars classes, judged without importing polars."""
+    return any(
+        kind.__module__.startswith("polars.") and kind.__name__ in kinds
+        for kind in type(data).__mro__
+    )
+
+
+def _table(columns: list[RawColumn], n_rows: int, options: Options) -> Table:
+    if not columns or not n_rows:
+        raise InputError(f"The table is empty: it has no {'rows' if columns else 'columns'}.")
+    return Table(columns, range(1, n_rows + 1), _SOURCE, options)
+
+
+def _name(label: object) -> str:
+    parts = label if isinstance(label, tuple) else (label,)
+    return "_".join(filter(None, (tidy(spell(part)) for part in parts)))
+
+
+def _refuse_misaligned_series(data: Mapping[Any, Any]) -> None:
+    series = [(key, values.index) for key, values in data.items() if isinstance(values, pd.Series)]
+    for key, index in series[1:]:
+        first_key, first = series[0]
+        if not index.equals(first) and index.isin(first).all():
+            raise InputError(
+                f"Columns {quote(_name(first_key))} and {quote(_name(key))} are pandas Series "
+                "with their rows in different orders. Pass pd.DataFrame(columns) to match rows "
+                "by index, or lists to match them by position."
+            )
+
+
+def _snapshot(name: str, values: Any) -> tuple[int, Callable[[], Contents]]:
+    """The length of a column, and a way to get its present contents later."""
+    if is_polars(values, "Series"):
+        if values.dtype.is_float() or (values.dtype.is_integer() and not values.null_count()):
+            return len(values), partial(_from_array, values.to_numpy().copy())
+        return len(values), partial(_from_polars_series, values.clone())
+    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return len(values), partial(_from_series, pd.Series(values, copy=True))
+    is_column = isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping | Set)
+    if not is_column or getattr(values, "ndim", 1) != 1:
+        raise InputError(
+            f"Column {quote(name)} should be a list or a one-dimensional array with one value "
+            f"per row, but it is {quote(repr(values))}."
+        )
+    if isinstance(values, np.ndarray) and not np.ma.is_masked(values):
+        return len(values), partial(_from_array, np.array(values))
+    cells = list(values)
+    return len(cells), partial(_from_objects, cells)
+
+
+def _pandas_column(frame: pd.DataFrame, position: int) -> Contents:
+    label = frame.columns[position]
+    by_name = isinstance(label, str) and frame.columns.is_unique  # Much quicker than iloc.
+    return _from_series(frame[label] if by_name else frame.iloc[:, position])
+
+
+def _pandas_index_level(frame: pd.DataFrame, level: int) -> Contents:
+    return _from_series(pd.Series(frame.index.get_level_values(level)))
+
+
+def _from_series(series: pd.Series) -> Contents:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        categorical = series.array
+        spellings = ["", *map(spell, categorical.categories)]
+        return Text(categorical.codes.astype(np.intp) + 1, spellings, is_categorical=True)
+    if series.dtype.kind == "f":
+        return series.to_numpy(getattr(series.dtype, "numpy_dtype", None), na_value=np.nan)
+    if series.dtype.kind in "iu" and not series.hasnans:
+        return series.to_numpy()
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    return _from_objects(series.tolist())
+
+
+def _from_polars_series(series: Any) -> Contents:
+    kind = type(series.dtype).__name__
+    if kind not in ("Enum", "Categorical"):
+        return _from_objects(series.to_list())
+    cells = series.to_list()
+    # Only an Enum has an order of its own; a Categorical's depends on what was seen first.
+    order = series.dtype.categories.to_list() if kind == "Enum" else sorted(set(cells) - {None})
+    position = {level: code for code, level in enumerate([None, *order])}
+    codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
+    return Text(codes, ["", *order], is_categorical=True)
+
+
+def _from_array(array: Any) -> Contents:
+    if array.dtype.kind in "fiu":
+        return array
+    return _from_objects(list(array) if array.dtype.kind in "mM" else array.tolist())
+
+
+def _from_objects(cells: list[Any]) -> Contents:
+    kinds = set(map(type, cells))
+    if kinds <= {float, np.float64, type(None)}:
+        return np.array(cells, dtype=np.float64)
+    if kinds <= {int, float} and all(abs(cell) < 2**53 for cell in cells):
+        return np.array(cells)
+    return Text.of(cells if kinds == {str} else list(map(spell, cells)))

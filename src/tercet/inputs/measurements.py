@@ -1,0 +1,106 @@
+"""Turn written numbers into values, and refuse numbers that are not measurements."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tercet.arrays import Array
+from tercet.errors import InputError
+from tercet.inputs.cells import number_name, option, quote
+from tercet.inputs.columns import Numbers
+from tercet.inputs.conventions import Context
+from tercet.inputs.dates import is_date_serial, names_a_date
+from tercet.inputs.numerals import is_ambiguous, parse_number, proven_marks
+
+_MISSING_VALUE_CODES = (-99, -999, -9999)
+
+
+def choose_decimal_mark(
+    numerals: Sequence[str], context: Context, cite: Callable[[str], str]
+) -> tuple[str, tuple[str, ...]]:
+    """The one mark for a column, from its own cells or else the rest of the table, and notes."""
+    if context.options.decimal:
+        return context.options.decimal, ()
+    proofs = proven_marks(numerals)
+    if len(proofs) == 2:
+        raise InputError(
+            f"{context.column} mixes decimal points and decimal commas: {cite(proofs['.'])}, "
+            f"but {cite(proofs[','])}. Use one decimal mark throughout."
+        )
+    doubtful = next(filter(is_ambiguous, numerals), None)
+    if proofs:
+        (mark,) = proofs
+    elif doubtful is None:
+        return ".", ()
+    else:
+        mark = _mark_from_table(doubtful, context, cite)
+    thousands = "," if mark == "." else "."
+    example = next((t for t in numerals if thousands in t and is_ambiguous(t)), None)
+    if example is None:
+        return mark, ()
+    value = number_name(parse_number(example, mark) or 0)
+    return mark, (
+        f"In column {quote(context.name)}, {quote(example)} was read as {value}, because other "
+        f"numbers in {context.source} have {quote(mark)} as their decimal mark.",
+    )
+
+
+def _mark_from_table(doubtful: str, context: Context, cite: Callable[[str], str]) -> str:
+    marks = context.marks_in_table()
+    # Semicolons suggest a country where 1.250 means 1250, and commas one where it does not.
+    if "." in doubtful and context.delimiter != ";" and "," not in marks:
+        return "."
+    if "." in doubtful and context.delimiter == ",":
+        marks = marks & {"."}
+    if len(marks) == 1:
+        return next(iter(marks))
+    with_point, with_comma = (number_name(parse_number(doubtful, mark) or 0) for mark in ".,")
+    raise InputError(
+        f"{context.column} can be read in two ways: {cite(doubtful)}, which is {with_comma} if "
+        f"the decimal mark is a comma and {with_point} if it is a point. Say which with "
+        f'{option("decimal", ",")}, or the same with ".".'
+    )
+
+
+def declared_missing(values: Array, context: Context) -> Array:
+    """The values, with those that the user's `missing` names, such as -999, made NaN."""
+    for word in context.options.missing or ():
+        code = parse_number(word, context.options.decimal or ".")
+        if code is not None:
+            values = np.where(values == code, np.nan, values)
+    return values
+
+
+def checked_numbers(values: Array, context: Context, notes: tuple[str, ...] = ()) -> Numbers:
+    """Numbers that a model may use, or an error that says why it may not."""
+    values = declared_missing(values, context)
+    if (infinite := np.isinf(values)).any():
+        raise InputError(
+            f"{context.column} should hold finite numbers, but "
+            f"{context.cite(infinite, lambda row: str(values[row]))}. This often comes from "
+            "dividing by zero or taking the log of zero. Correct the value, or leave it empty."
+        )
+    if names_a_date(context.name):
+        present = ~np.isnan(values)
+        if present.any() and is_date_serial(values[present]):
+            first = np.arange(len(values)) == present.argmax()
+            raise InputError(
+                f"{context.column} seems to hold dates stored as numbers: "
+                f"{context.cite(first, lambda row: number_name(values[row]))}. "
+                f"{advice_on_dates(context)} If these are measurements, rename the column."
+            )
+    lowest = np.fmin.reduce(values)
+    if lowest in _MISSING_VALUE_CODES and not ((values > lowest) & (values < lowest / 2)).any():
+        code = number_name(lowest)
+        notes += (
+            f"{context.column} holds {code}, which was used as a measurement. If it marks a "
+            f"missing value, say so with {option('missing', code)}.",
+        )
+    return Numbers(values, notes)
+
+
+def advice_on_dates(context: Context) -> str:
+    return (
+        "For a trend over time, add a column of numbers, such as days since the start. "
+        f"To treat each as a group, write {context.as_factor}."
+    )

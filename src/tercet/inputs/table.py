@@ -1,0 +1,120 @@
+"""A table whose columns are read as numbers or labels on first use."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import cached_property
+
+import numpy as np
+
+from tercet.errors import InputError
+from tercet.inputs.cells import listing, number_name, quote, tidy
+from tercet.inputs.columns import Contents, Labels, Numbers, RawColumn, Text
+from tercet.inputs.conventions import Context, Options
+from tercet.inputs.measurements import checked_numbers, declared_missing
+from tercet.inputs.numerals import is_number, proven_marks
+from tercet.inputs.written import WrittenColumn
+
+__all__ = ["Labels", "Numbers", "Table"]
+
+
+class Table:
+    """Named columns of equal length, and where they came from."""
+
+    names: tuple[str, ...]
+    n_rows: int
+    source: str  # "iris.csv", or "the table" for a frame
+    notes: tuple[str, ...]  # About the whole file, such as a skipped title.
+
+    def __init__(
+        self,
+        columns: Sequence[RawColumn],
+        row_numbers: Sequence[int],
+        source: str,
+        options: Options,
+        *,
+        notes: Sequence[str] = (),
+        delimiter: str | None = None,
+        known_marks: frozenset[str] = frozenset(),
+    ) -> None:
+        self.names = tuple(dict.fromkeys(column.name for column in columns))
+        self.n_rows = len(row_numbers)
+        self.source = source
+        self.notes = tuple(notes)
+        self._raw = tuple(columns)
+        self._row_numbers = row_numbers
+        self._options = options
+        self._delimiter = delimiter
+        self._known_marks = known_marks
+        self._columns: dict[str, Numbers | Labels] = {}
+        self._labels: dict[str, Labels] = {}
+
+    def __repr__(self) -> str:
+        return f"<Table: {self.n_rows} rows of {listing(self.names, limit=8)} from {self.source}>"
+
+    def column(self, name: str) -> Numbers | Labels:
+        """The column as what it holds."""
+        if name not in self._columns:
+            contents, context = self._find(name).contents(), self._context(name)
+            self._columns[name] = (
+                WrittenColumn(contents, context).read()
+                if isinstance(contents, Text)
+                else checked_numbers(contents.astype(np.float64), context)
+            )
+        return self._columns[name]
+
+    def labels(self, name: str) -> Labels:
+        """The column as groups, whatever it holds. Numbers sort by value."""
+        if name not in self._labels:
+            raw = self._find(name)
+            self._labels[name] = _as_labels((raw.as_written or raw.contents)(), self._context(name))
+        return self._labels[name]
+
+    def row_name(self, index: int) -> str:
+        """Where the user finds this row, such as "row 14 of birds.csv"."""
+        return f"row {self._row_numbers[index]} of {self.source}"
+
+    def _find(self, name: str) -> RawColumn:
+        found = [column for column in self._raw if column.name == name]
+        if len(found) > 1:
+            raise InputError(
+                f"There are {len(found)} columns named {quote(name)} in {self.source}. "
+                "Give each its own name."
+            )
+        if not found:
+            choices = get_close_matches(name, self.names) or self.names
+            raise InputError(
+                f"There is no column {quote(name)} in {self.source}. "
+                f"It has {listing([quote(choice) for choice in choices], limit=12)}."
+            )
+        return found[0]
+
+    def _context(self, name: str) -> Context:
+        return Context(
+            name=name,
+            source=self.source,
+            row_numbers=self._row_numbers,
+            options=self._options,
+            delimiter=self._delimiter,
+            marks_in_table=lambda: self._proven_marks,
+        )
+
+    @cached_property
+    def _proven_marks(self) -> frozenset[str]:
+        marks = set(self._known_marks)
+        for column in self._raw:
+            if isinstance(contents := column.contents(), Text):
+                numerals = list(filter(is_number, map(tidy, contents.spellings)))
+                # A stray "1,2" in a column of remarks proves nothing.
+                if 2 * len(numerals) >= len(contents.spellings):
+                    marks.update(proven_marks(numerals))
+        return frozenset(marks)
+
+
+def _as_labels(contents: Contents, context: Context) -> Labels:
+    if isinstance(contents, Text):
+        return WrittenColumn(contents, context).labels()
+    present = ~np.isnan(declared_missing(contents.astype(np.float64), context))
+    values, inverse = np.unique(contents[present], return_inverse=True)
+    codes = np.full(len(contents), -1, dtype=np.intp)
+    codes[present] = inverse
+    return Labels(codes, tuple(map(number_name, values)))

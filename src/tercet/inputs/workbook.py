@@ -1,0 +1,96 @@
+"""Read one sheet of an Excel or OpenDocument workbook."""
+
+import io
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+
+from tercet.errors import InputError
+from tercet.inputs.cells import listing, option, quote, spell
+from tercet.inputs.conventions import Options
+from tercet.inputs.layout import SAMPLE_ROWS, find_layout
+from tercet.inputs.numerals import is_number
+from tercet.inputs.rows import Row
+from tercet.inputs.table import Table
+
+
+def read_workbook(content: bytes, source: str, sheet: str | int | None, options: Options) -> Table:
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        name, rows, notes = _choose_sheet(book, sheet, source)
+    except CalamineError as error:
+        raise InputError(
+            f"Cannot open {source} as a workbook ({quote(str(error), 80)}). If it has a password "
+            "or is damaged, save it again as an unprotected .xlsx or .csv file."
+        ) from None
+    if len(book.sheet_names) > 1:
+        source = f"sheet {quote(name)} of {source}"
+    layout = find_layout(rows, source)
+    numbers = [row.number for row in layout.body]
+    return Table(layout.columns(), numbers, source, options, notes=notes + layout.notes)
+
+
+def _choose_sheet(
+    book: CalamineWorkbook, sheet: str | int | None, source: str
+) -> tuple[str, list[Row], list[str]]:
+    if sheet is not None:
+        name = _find_sheet(book.sheet_names, str(sheet), source)
+        return name, _rows(book, name), []
+    visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    sheets = {name: _rows(book, name) for name in visible}
+    used = [name for name, rows in sheets.items() if any(row.filled for row in rows)]
+    if not used:
+        raise InputError(f"There are no data in {source}: it is empty.")
+    tables = [name for name in used if _holds_table(sheets[name])] or used
+    if len(tables) > 1:
+        raise InputError(
+            f"There are data on several sheets of {source}: "
+            f"{listing([quote(name) for name in tables], limit=12)}. "
+            f"Choose one with {option('sheet', tables[0])}."
+        )
+    (name,) = tables
+    others = [quote(other) for other in used if other != name]
+    note = f"Read sheet {quote(name)} of {source}, as no table was found on "
+    return name, sheets[name], [f"{note}{listing(others)}."] if others else []
+
+
+def _find_sheet(names: list[str], wanted: str, source: str) -> str:
+    """The sheet of that name or, failing that, at that position counting from 1."""
+    by_position = {str(position): name for position, name in enumerate(names, 1)}
+    by_name = {name.strip().casefold(): name for name in names}
+    if found := (by_position | by_name).get(wanted.strip().casefold()):
+        return found
+    raise InputError(
+        f"There is no sheet {quote(wanted)} in {source}. Give the name, or the position counting "
+        f"from 1, of one of these: {listing([quote(name) for name in names], limit=12)}."
+    )
+
+
+def _holds_table(rows: list[Row]) -> bool:
+    """False for a sheet of notes, which has few numbers and few rows of several cells."""
+    filled = [row.filled for row in rows[:SAMPLE_ROWS]]
+    numeric_rows = sum(any(map(is_number, cells)) for cells in filled)
+    return numeric_rows > 1 or sum(len(cells) > 1 for cells in filled) > 5
+
+
+def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    grid = [[_spell_cell(value) for value in row] for row in values]
+    # A label merged down several rows belongs to each, but is stored only in the first.
+    for (top, left), (bottom, right) in _merged_ranges(sheet):
+        if left == right and top < len(grid) and left < len(grid[top]):
+            for row in grid[top + 1 : bottom + 1]:
+                row[left] = grid[top][left]
+    return [Row(number, cells) for number, cells in enumerate(grid, 1)]
+
+
+def _merged_ranges(sheet: Any) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    try:
+        return sheet.merged_cell_ranges
+    except CalamineError:  # OpenDocument files do not report them.
+        return []
+
+
+def _spell_cell(value: object) -> str:
+    return value.value if isinstance(value, CellError) else spell(value)

@@ -1,0 +1,303 @@
+"""Decide whether a column of text holds numbers, groups or dates, and read it as such."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+
+from tercet.arrays import Array, Indices
+from tercet.errors import InputError
+from tercet.inputs.cells import (
+    DETECTION_LIMIT,
+    MISSING_AMONG_LABELS,
+    MISSING_AMONG_NUMBERS,
+    SPREADSHEET_ERROR,
+    StoredNumber,
+    count_rows,
+    listing,
+    number_name,
+    option,
+    quote,
+    tidy,
+)
+from tercet.inputs.columns import Labels, Numbers, Text
+from tercet.inputs.conventions import Context
+from tercet.inputs.dates import is_date, is_date_serial, iso_dates
+from tercet.inputs.measurements import (
+    advice_on_dates,
+    checked_numbers,
+    choose_decimal_mark,
+    declared_missing,
+)
+from tercet.inputs.numerals import is_number, parse_number
+
+_BOOLEANS = {"TRUE", "True", "true", "FALSE", "False", "false"}
+_NUMBER_WITH_UNIT = re.compile(r"([-−]?[$€£¥]? ?)[-−]?\d[\d.,' ]*([^\d_]{0,12}[23]?|± ?[\d.,]+)")
+_PLAIN_NUMERAL = re.compile(r"[-+]?\d+(?:\.0*)?")
+
+
+class WrittenColumn:
+    """A column of text, with its distinct cells sorted into numerals, words and missing."""
+
+    def __init__(self, text: Text, context: Context) -> None:
+        self._text = text
+        self._context = context
+        self._cells = [tidy(spelling) for spelling in text.spellings]
+        self._counts = np.bincount(text.codes, minlength=len(self._cells))
+        declared = context.options.missing or frozenset()
+        used = (cell for cell, count in zip(self._cells, self._counts, strict=True) if count)
+        self._present = [cell for cell in dict.fromkeys(used) if cell and cell not in declared]
+        self.numerals: list[str] = []
+        self.words: list[str] = []
+        for cell in self._present:
+            if cell not in MISSING_AMONG_NUMBERS:
+                (self.numerals if is_number(cell) else self.words).append(cell)
+
+    def read(self) -> Numbers | Labels:
+        """The column as what it holds."""
+        if self._text.is_categorical:
+            return self.labels()
+        if not self.words:
+            return self._numbers()
+        if self._holds_dates:
+            raise InputError(
+                f"{self._context.column} holds dates or times, which are not measurements: "
+                f"{self._cite_first(next(filter(is_date, self.words)))}. "
+                f"{advice_on_dates(self._context)}"
+            )
+        if self._is_mostly_numbers():
+            raise self._text_among_numbers(self.words)
+        self._refuse_numbers_with_units()
+        labels = self.labels()
+        if not self.numerals:
+            return labels
+        note = (
+            f"{self._context.column} was read as groups because it mostly holds text, "
+            f"although {self._cite_first(self.numerals[0])}."
+        )
+        return Labels(labels.codes, labels.levels, (*labels.notes, note))
+
+    def labels(self) -> Labels:
+        """The column as groups, whatever it holds."""
+        if self._text.is_categorical:
+            return self._group({cell: cell for cell in self._present}, self._present, [])
+        if self.numerals and not self.words:
+            return self._numbered_groups()
+        if self.words and not self.numerals and _BOOLEANS.issuperset(self.words):
+            return self._group({word: word.upper() for word in self.words}, ["FALSE", "TRUE"], [])
+        return self._named_groups()
+
+    @cached_property
+    def _holds_dates(self) -> bool:
+        dates = list(filter(is_date, self.words))
+        return bool(dates) and 2 * self._count(dates) > self._count(self.words + self.numerals)
+
+    def _is_mostly_numbers(self) -> bool:
+        # Counting distinct cells too catches an assay where most rows say "ND".
+        numeric = self.numerals + list(filter(DETECTION_LIMIT.fullmatch, self.words))
+        other = set(self.words).difference(numeric)
+        if not self.numerals:  # Classes such as "<5" and ">5" are groups.
+            return False
+        return len(numeric) >= len(other) or self._count(numeric) >= self._count(other)
+
+    def _numbers(self) -> Numbers:
+        values, notes = self._values()
+        unusual = [c for c in self._present if c in MISSING_AMONG_NUMBERS - {"NA", "NaN", "nan"}]
+        if unusual:
+            notes.append(
+                f"In column {quote(self._context.name)}, {listing([quote(c) for c in unusual])} "
+                f"was read as missing ({count_rows(self._count(unusual))})."
+            )
+        if percentages := [cell for cell in self.numerals if cell.endswith(("%", "％"))]:
+            notes.append(self._note_on_percentages(percentages, values))
+        by_spelling = np.array([values.get(cell, np.nan) for cell in self._cells])
+        return checked_numbers(by_spelling[self._text.codes], self._context, tuple(notes))
+
+    def _values(self) -> tuple[dict[str, float], list[str]]:
+        mark, notes = choose_decimal_mark(self.numerals, self._context, self._cite_first)
+        values = {}
+        for cell in self.numerals:
+            if (value := parse_number(cell, mark)) is None:
+                raise InputError(
+                    f"{self._context.column} was to be read with the decimal mark {quote(mark)}, "
+                    f"but {self._cite_first(cell)}. Correct the cell, or the decimal option."
+                )
+            values[cell] = value
+        return values, list(notes)
+
+    def _note_on_percentages(self, percentages: list[str], values: dict[str, float]) -> str:
+        marked = set(percentages)
+        if bare := [cell for cell, value in values.items() if value and cell not in marked]:
+            raise InputError(
+                f"{self._context.column} mixes percentages and plain numbers: "
+                f"{self._cite_first(percentages[0])}, but {self._cite_first(bare[0])}. "
+                "Write the percent sign in every cell or in none."
+            )
+        return (
+            f"{self._context.column} holds percentages, which were read as proportions: "
+            f"{quote(percentages[0])} is {number_name(values[percentages[0]])}."
+        )
+
+    def _text_among_numbers(self, words: list[str]) -> InputError:
+        advice = "Correct the cell or, if the value is missing, leave it empty or use "
+        advice += f"{option('missing', words[0])}."
+        if any(map(DETECTION_LIMIT.fullmatch, words)):
+            advice += " Values beyond a detection limit are not missing at random: "
+            advice += "dropping them biases the result."
+        if any(map(is_date, words)):
+            advice += " A spreadsheet may have turned a number into a date."
+        return InputError(
+            f"{self._context.column} should hold numbers, but {self._cite(words)}. {advice} "
+            f"If the column names groups, write {self._context.as_factor}."
+        )
+
+    def _refuse_numbers_with_units(self) -> None:
+        # A few repeated doses such as "10 mg" are groups; many different ones are measurements.
+        matches = [match for word in self.words if (match := _NUMBER_WITH_UNIT.fullmatch(word))]
+        is_varied = len(matches) > 12 or 2 * len(matches) > self._count(self.words) > 3
+        is_decimal = any(re.search(r"\d[.,]\d", match[0]) for match in matches)
+        has_one_unit = len({match.groups() for match in matches}) == 1
+        if is_varied and (is_decimal or has_one_unit) and 2 * len(matches) > len(self.words):
+            raise InputError(
+                f"{self._context.column} seems to hold numbers with a unit or symbol: "
+                f"{self._cite_first(matches[0][0])}. Leave only the number in each cell. "
+                f"If the column names groups, write {self._context.as_factor}."
+            )
+
+    def _numbered_groups(self) -> Labels:
+        try:
+            values, notes = self._values()
+        except InputError:  # Codes such as "1,2" and "1.5" are still perfectly good names.
+            return self._named_groups()
+        kept = declared_missing(np.array(list(values.values())), self._context)
+        alike: dict[float | Decimal, list[str]] = defaultdict(list)
+        for cell, value in zip(values, kept.tolist(), strict=True):
+            if not np.isnan(value):
+                # Floats cannot tell long ids apart.
+                is_long = abs(value) >= 2**53 and _PLAIN_NUMERAL.fullmatch(cell)
+                alike[Decimal(cell) if is_long else value].append(cell)
+        names: dict[str, str] = {}
+        clashes = []
+        for value, cells in sorted(alike.items()):
+            names |= _name_equal_numerals(value, sorted(cells))
+            if len(cells) > 1:
+                clashes.append(cells)
+        kept_apart = [cells for cells in clashes if len({names[cell] for cell in cells}) > 1]
+        if clashes:
+            cells = (kept_apart or clashes)[0]
+            outcome = "kept as different groups" if kept_apart else "read as one group"
+            notes.append(
+                f"In column {quote(self._context.name)}, {listing([quote(c) for c in cells])} "
+                f"are the same number written differently, and were {outcome}."
+            )
+        return self._group(names, list(dict.fromkeys(names.values())), notes)
+
+    def _named_groups(self) -> Labels:
+        context = self._context
+        like_missing = [cell for cell in self._present if cell in MISSING_AMONG_LABELS]
+        absent = like_missing if context.options.missing is None else []
+        cells = [cell for cell in self._present if cell not in absent]
+        if errors := [c for c in self.words if SPREADSHEET_ERROR.fullmatch(c)]:
+            raise InputError(
+                f"{context.column} holds a spreadsheet error: {self._cite(errors)}. Correct the "
+                f"formula, or read it as missing with {option('missing', errors[0])}."
+            )
+        notes = [self._note_on_missing_label(cell) for cell in like_missing]
+        names = dict(zip(cells, cells, strict=True))
+        if not self._holds_dates:
+            notes += self._notes_on_converted_names() + self._notes_on_case(cells)
+        elif all(map(is_date, cells)) and (dates := iso_dates(cells)):
+            names = dict(zip(cells, dates, strict=True))
+        elif not all(map(is_date, cells)):
+            notes += self._notes_on_converted_names()
+        return self._group(names, sorted(set(names.values())), notes)
+
+    def _note_on_missing_label(self, cell: str) -> str:
+        start = f"In column {quote(self._context.name)}, {quote(cell)} was read as"
+        rows = count_rows(self._count([cell]))
+        if self._context.options.missing is not None:
+            return f"{start} the name of a group ({rows}), not as missing."
+        return f"{start} missing ({rows}). If it names a group, use {option('missing', '')}."
+
+    def _notes_on_converted_names(self) -> list[str]:
+        suspects = list(filter(is_date, self.words))
+        if 2 * len(self.numerals) <= len(self.words):
+            serials = (cell for cell in self.numerals if len(cell) == 5 and cell.isdecimal())
+            suspects += [cell for cell in serials if is_date_serial(_as_array(cell))]
+        if not suspects:
+            return []
+        return [
+            f"{self._context.column} has dates among its names: {self._cite(suspects)}. "
+            "A spreadsheet probably changed them, as it turns the gene SEPT2 into 2-Sep. "
+            "Check them against the original."
+        ]
+
+    def _notes_on_case(self, cells: Sequence[str]) -> list[str]:
+        alike = defaultdict(list)
+        for cell in cells:
+            alike[cell.casefold()].append(cell)
+        clashes = [" beside ".join(map(quote, sorted(c))) for c in alike.values() if len(c) > 1]
+        if not clashes:
+            return []
+        return [
+            f"{self._context.column} has {listing(sorted(clashes), limit=3)}. Names that differ "
+            "only in capitals were kept as different groups; if they are one, spell them alike."
+        ]
+
+    def _notes_on_spaces(self, names: dict[str, str]) -> list[str]:
+        first_spelling: dict[str, str] = {}
+        for spelling, cell, count in zip(
+            self._text.spellings, self._cells, self._counts, strict=True
+        ):
+            if count and cell in names and first_spelling.setdefault(cell, spelling) != spelling:
+                stray = spelling if spelling != cell else first_spelling[cell]
+                return [
+                    f"In column {quote(self._context.name)}, stray spaces or invisible "
+                    f"differences were ignored: {quote(stray)} was read as {quote(cell)}."
+                ]
+        return []
+
+    def _group(self, names: dict[str, str], levels: list[str], notes: list[str]) -> Labels:
+        """Labels in which each cell in `names` joins that level, and every other is missing."""
+        position = {level: code for code, level in enumerate(levels)}
+        recode = [position[names[cell]] if cell in names else -1 for cell in self._cells]
+        codes: Indices = np.array(recode, dtype=np.intp)[self._text.codes]
+        return Labels(codes, tuple(map(str, levels)), (*self._notes_on_spaces(names), *notes))
+
+    def _matching(self, cells: Iterable[str]) -> Indices:
+        wanted = set(cells)
+        return np.flatnonzero([cell in wanted for cell in self._cells])
+
+    def _count(self, cells: Iterable[str]) -> int:
+        return int(self._counts[self._matching(cells)].sum())
+
+    def _cite(self, cells: Iterable[str]) -> str:
+        return self._context.cite(np.isin(self._text.codes, self._matching(cells)), self._cell_in)
+
+    def _cite_first(self, cell: str) -> str:
+        rows = np.isin(self._text.codes, self._matching([cell]))
+        return self._context.cite(np.arange(len(rows)) == rows.argmax(), self._cell_in)
+
+    def _cell_in(self, row: int) -> str:
+        return self._cells[self._text.codes[row]]
+
+
+def _as_array(cell: str) -> Array:
+    return np.array([float(cell)])
+
+
+def _name_equal_numerals(value: float | Decimal, cells: list[str]) -> dict[str, str]:
+    """Level names for spellings of one value: "1" and "1.0" agree, "01" and "1.10" stand apart."""
+    name = number_name(value)
+
+    def is_code(cell: str) -> bool:
+        if isinstance(cell, StoredNumber):
+            return False
+        if re.match(r"0\d", cell) or cell.endswith("%"):
+            return True
+        return len(cells) > 1 and not _PLAIN_NUMERAL.fullmatch(cell)
+
+    return {cell: cell if is_code(cell) else name for cell in cells}
