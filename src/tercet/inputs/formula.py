@@ -63,6 +63,8 @@ def parse_formula(text: str, columns: Sequence[str], *, reserved: Collection[str
             'the predictors on its right, as in "mass ~ age + sex".'
         )
     response, right = tree.operands
+    if isinstance(response, Quoted):
+        raise _quotes_error(response)
     if is_chain(right, "|", "||") and not right.bracketed:
         raise InputError(
             f'In "{tree.text}", the | needs brackets around its group term, '
@@ -113,6 +115,10 @@ def _group_terms(bar: Chain) -> list[Varying]:
     groupings = units.ordered(_Sum(dict.fromkeys(units.expand(right)))).products
     _check_count(len(groupings) * len(blocks))
     return [Varying(block, grouping) for grouping in groupings for block in blocks]
+
+
+def _quotes_error(node: Quoted) -> InputError:
+    return InputError(f"Column names take no quotes: write {spell(node.value)} for {node.text}.")
 
 
 def _check_count(count: int, limit: int = MAX_TERMS) -> None:
@@ -170,7 +176,7 @@ class _Expander:
         if isinstance(node, Number):
             raise self._number_error(node, node)
         if isinstance(node, Quoted):
-            raise InputError(f"Column names go in backticks, not quotes: {spell(node.value)}.")
+            raise _quotes_error(node)
         if is_chain(node, "|", "||") or (isinstance(node, Call) and node.function == "offset"):
             raise InputError(f"{node.text} can only be added to the formula, with +.")
         if is_chain(node, "+", "-") or (isinstance(node, Unary) and node.operator != "!"):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from tercet.errors import InputError
-from tercet.inputs.evaluate import CONSTANTS
+from tercet.inputs.evaluate import CONSTANTS, FUNCTIONS
 from tercet.inputs.expressions import (
     MAX_LENGTH,
     NAME_CHARACTER,
@@ -21,11 +21,12 @@ from tercet.inputs.expressions import (
 )
 from tercet.inputs.formula import Formula, parse_formula
 from tercet.inputs.table import Table
-from tercet.models.variables import names_in
+from tercet.models.variables import SIGNATURES, names_in
 
 _IN_QUOTES = r"""`(?:\\`|[^`])*`|"[^"]*"|'[^']*'"""
 _BETWEEN_OPERATORS = re.compile(r"[^~+*:|\s][^~+*:|]*(?<!\s)")
-_WHOLE_CALL = re.compile(rf"{NAME_CHARACTER}+\(.*\)")
+_WHOLE_CALL = re.compile(rf"({NAME_CHARACTER}+)\((.*)\)")
+_SUPERSCRIPTS = {"²": "^2", "³": "^3"}
 _MAX_GUESSES = 20  # Each compares one name with every column.
 
 
@@ -64,6 +65,8 @@ def check_names(variables: Iterable[Node], text: str, table: Table) -> None:
     if not unknown:
         return
     problem = f'There is no column "{unknown[0].name}" in {table.source}.'
+    if text[: unknown[0].start].rstrip().endswith(("==", "!=")):
+        problem += f' If it is a label, put it in quotes: "{unknown[0].name}".'
     if corrected := _respell(text, unknown, table):
         raise InputError(f"{problem} Did you mean:\n    {corrected}")
     raise InputError(f"{problem} Its columns are {listing(map(spell, table.names), limit=30)}.")
@@ -84,11 +87,18 @@ def _unknown(variables: Iterable[Node], table: Table) -> list[Name]:
 def _respell(text: str, unknown: list[Name], table: Table) -> str | None:
     """`text` with each unknown name replaced by the nearest column, if the first has one."""
     wrong = list(dict.fromkeys(name.name for name in unknown))[:_MAX_GUESSES]
-    matches = {name: nearest(name, table.names) for name in wrong}
+    matches = {name: _intended(name, table) for name in wrong}
     if matches[wrong[0]] is None:
         return None
     names = (node for node in walk(parse(text, what="formula")) if isinstance(node, Name))
-    return substitute(text, [(n, spell(new)) for n in names if (new := matches.get(n.name))])
+    return substitute(text, [(node, new) for node in names if (new := matches.get(node.name))])
+
+
+def _intended(name: str, table: Table) -> str | None:
+    if name[-1:] in _SUPERSCRIPTS and name[:-1] in table.names:
+        return spell(name[:-1]) + _SUPERSCRIPTS[name[-1]]
+    match = nearest(name, table.names)
+    return None if match is None else spell(match)
 
 
 def _odd(names: Iterable[str]) -> list[str]:
@@ -140,6 +150,12 @@ def _quote_near_misses(text: str, odd: list[str], table: Table, found: list[str]
 
     def mend(match: re.Match[str]) -> str:
         piece = match.group()
+        call = _WHOLE_CALL.fullmatch(piece)
+        if call and call[1] in FUNCTIONS | SIGNATURES.keys():
+            return f"{call[1]}({mend_name(call[2])})"
+        return mend_name(piece)
+
+    def mend_name(piece: str) -> str:
         if token_kind(piece) or "`" in piece:
             return piece
         with suppress(InputError):

@@ -103,6 +103,8 @@ class Variables(Evaluator):
         return variable
 
     def response(self, node: Node) -> Covariate | Factor:
+        if isinstance(node, Call) and node.function == "poly":
+            raise self.unknown(node)
         if not (isinstance(node, Call) and node.function == "cbind"):
             return self.variable(node)
         parts = children(node)
@@ -298,7 +300,7 @@ class Variables(Evaluator):
                 "only arithmetic and comparisons of whole columns are understood."
             )
         places = {
-            "poly": "as a term, not inside other arithmetic",
+            "poly": "as a term after the ~, not inside other arithmetic",
             "cbind": "as the whole response",
             "offset": "as a term of its own after the ~",
             "c": "to list levels; for a factor write factor() or C()",
