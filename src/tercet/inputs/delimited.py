@@ -87,7 +87,7 @@ def _find_delimiter(text: str) -> str:
     if by_spaces and has_values and is_spaced:
         return " "
     tied = [mark for mark, score in agreement.items() if score == best]
-    # Commas and semicolons occur within cells; tabs hardly ever do.
+    # A tie goes to the separator that is least likely to occur within a cell.
     return "," if best == 0 else tied[0]
 
 

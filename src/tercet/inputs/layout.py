@@ -21,7 +21,7 @@ from tercet.inputs.cells import (
 from tercet.inputs.columns import RawColumn, Text
 from tercet.inputs.numerals import is_number, parse_number
 from tercet.inputs.rows import Row
-from tercet.inputs.summary_rows import count_summary_rows
+from tercet.inputs.summary_rows import could_be_summary, count_summary_rows
 
 SAMPLE_ROWS = 200
 
@@ -63,7 +63,7 @@ def find_layout(
 
     `row_names` allows a header one cell short, as R's write.table leaves it.
     """
-    rows = [row for row in rows if "".join(row.cells).strip() and not _is_rule(row)]
+    rows = [row for row in rows if any(map(tidy, row.cells)) and not _is_rule(row)]
     if not rows:
         raise InputError(f"There are no data in {source}: it is empty.")
     start = _find_header(rows[:SAMPLE_ROWS], source)
@@ -89,13 +89,20 @@ def find_layout(
     return Layout(header, body, notes + _notes_on_blank_names(header, body, source))
 
 
+def could_be_decoration(last: Row, head: Layout) -> bool:
+    """Whether `find_layout` might skip this last row of a file that begins with `head`."""
+    if not last.filled or _is_rule(last) or could_be_summary(last):
+        return True
+    return _is_footnote(last, head.header, follows_gap=True)
+
+
 def _is_rule(row: Row) -> bool:
-    start = "".join(row.cells).lstrip()[:3]
+    start = next(filter(None, row.cells)).lstrip()[:3]
     return start in ("```", "---", ":--", "===") and all(map(_RULE.fullmatch, row.filled))
 
 
 def _is_value(cell: str) -> bool:
-    return is_number(cell) or bool(
+    return (is_number(cell) and not cell.isalpha()) or bool(
         DETECTION_LIMIT.fullmatch(cell) or SPREADSHEET_ERROR.fullmatch(cell)
     )
 
@@ -214,8 +221,10 @@ def _without(body: list[Row], unwanted: list[Row]) -> list[Row]:
 def _is_units(row: Row, below: Sequence[Row]) -> bool:
     if not any(map(_UNIT.fullmatch, row.filled)) or any(map(is_number, row.filled)):
         return False
-    cells = [cell for cell in _cells_at(row, _numeric_positions(below[:20])) if cell != "-"]
-    return bool(cells) and all(map(_UNIT.fullmatch, cells))
+    cells = _cells_at(row, _numeric_positions(below[:20]))
+    # Dashes beside a name are a subject's missing values; dashes throughout are no subject.
+    has_units = set(cells) > {"-"} or "-" not in cells or set(row.filled) == {"-"}
+    return bool(cells) and has_units and all(map(_UNIT.fullmatch, cells))
 
 
 def _split_footnotes(body: list[Row], header: Row) -> tuple[list[Row], list[Row]]:
@@ -249,7 +258,6 @@ def _check_row_lengths(header: Row, body: list[Row], source: str, delimiter: str
     lengths = Counter(len(row.cells) for row in body)
     if set(lengths) == {width}:
         return []
-    # Where every row ends with a separator, a surplus value hides in the last, unnamed cell.
     named = max(position for position, cell in enumerate(header.cells) if cell.strip()) + 1
     usual = lengths.most_common(1)[0][0]
     short = []

@@ -2,58 +2,94 @@
 
 import csv
 import io
+import warnings
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tercet.arrays import Mask
 from tercet.inputs.cells import tidy
 from tercet.inputs.columns import Contents, RawColumn, Text
 from tercet.inputs.conventions import Options
-from tercet.inputs.layout import Layout, column_name
+from tercet.inputs.layout import Layout, column_name, could_be_decoration
 from tercet.inputs.numerals import is_number, proven_marks
 from tercet.inputs.rows import Row
-from tercet.inputs.summary_rows import could_be_summary
 from tercet.inputs.table import Table
+
+
+@dataclass(frozen=True, slots=True)
+class _Body:
+    """The lines below the header, held as offsets because copies would double the time."""
+
+    content: bytes
+    start: int
+    end: int
+    delimiter: str
+    width: int
+
+    def contains(self, text: bytes) -> bool:
+        # Searching for a single byte is many times quicker, and usually settles it.
+        return all(self.content.find(part, self.start) >= 0 for part in (text[-1:], text))
+
+    def count(self, text: str) -> int:
+        return self.content.count(text.encode(), self.start, self.end)
+
+    def last_row(self) -> Row:
+        line = self.content[self.content.rfind(b"\n", 0, self.end) + 1 : self.end].decode()
+        return Row(0, next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True)))
+
+    def parse(self, **how: Any) -> pd.DataFrame:
+        stream = io.BytesIO(self.content)
+        stream.seek(self.start)
+        with warnings.catch_warnings():
+            # A column of mixed types is read again as text if it is ever used.
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            frame = pd.read_csv(
+                stream,
+                sep=self.delimiter,
+                header=None,
+                names=range(self.width),
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                **how,
+            )
+        n_trailing_blanks = max(len(self.content) - self.end - 1, 0)
+        return frame.iloc[: len(frame) - n_trailing_blanks]
 
 
 def read_regular_body(
     text: str, head: Layout, delimiter: str, source: str, options: Options
 ) -> Table | None:
     """The table, if every line below the header is a full row of data; otherwise None."""
-    first, width = head.body[0].number, len(head.header.cells)
-    start = 0
-    for _ in range(first - 1):
-        start = text.index("\n", start) + 1
-    body = text.encode()[len(text[:start].encode()) :].rstrip(b"\n")
-    samples = [
-        [tidy(row.cells[position]) for row in head.body[:40] if position < len(row.cells)]
-        for position in range(width)
-    ]
-    numerals = [list(filter(is_number, cells)) for cells in samples]
+    body = _locate_body(text, head, delimiter)
+    if not _looks_regular(body, head):
+        return None
+    samples = zip(*(row.cells for row in head.body[:40]), strict=True)
+    numerals = [list(filter(is_number, map(tidy, cells))) for cells in samples]
     marks = frozenset(mark for cells in numerals for mark in proven_marks(cells))
     decimal = options.decimal or ("," if "," in marks else ".")
     is_undecided = not options.decimal and (len(marks) == 2 or (delimiter == ";" and not marks))
-    if decimal == delimiter or not _looks_regular(body, head, delimiter):
+    if decimal == delimiter:
         return None
-    parse = partial(_parse, body, delimiter, width)
-    worded = [position for position in range(width) if not numerals[position]]
     try:
-        frame = parse(
+        frame = body.parse(
             decimal=decimal,
-            dtype=dict.fromkeys(worded, object),
-            na_values={position: ["", "NA"] for position in range(width) if numerals[position]},
+            dtype={i: "category" for i, cells in enumerate(numerals) if not cells},
+            na_values={i: ["", "NA"] for i, cells in enumerate(numerals) if cells},
         )
     except ValueError:
         return None
-    if not _has_only_full_rows(frame, body, head, delimiter):
+    if not _has_only_full_rows(frame, body, head):
         return None
 
     def as_written(position: int) -> Text:
-        if position in worded:
-            return _as_text(frame[position])
-        return _as_text(parse(usecols=[position], dtype=object, na_filter=False)[position])
+        if numerals[position]:
+            return _as_text(body.parse(usecols=[position], dtype=object, na_filter=False)[position])
+        return _as_text(frame[position])
 
     def contents(position: int) -> Contents:
         kind = frame[position].dtype.kind
@@ -63,61 +99,56 @@ def read_regular_body(
     columns = [
         RawColumn(column_name(name, i), partial(contents, i), partial(as_written, i))
         for i, name in enumerate(head.header.cells)
-        if name.strip() or (frame[i].notna() & (frame[i] != "")).any()
+        if name.strip() or not _is_blank(frame[i]).all()
     ]
-    numbers = range(first, first + len(frame))
+    numbers = range(head.body[0].number, head.body[0].number + len(frame))
     return Table(
         columns, numbers, source, options, notes=head.notes, delimiter=delimiter, known_marks=marks
     )
 
 
-def _parse(body: bytes, delimiter: str, width: int, **how: Any) -> pd.DataFrame:
-    return pd.read_csv(
-        io.BytesIO(body),
-        sep=delimiter,
-        header=None,
-        names=range(width),
-        skipinitialspace=True,
-        keep_default_na=False,
-        low_memory=False,
-        **how,
-    )
+def _locate_body(text: str, head: Layout, delimiter: str) -> _Body:
+    content = text.encode(errors="replace")
+    start, end = 0, len(content)
+    for _ in range(head.body[0].number - 1):
+        start = content.index(b"\n", start) + 1
+    while content.endswith(b"\n", 0, end):
+        end -= 1
+    return _Body(content, start, end, delimiter, len(head.header.cells))
 
 
 def _as_text(cells: pd.Series) -> Text:
-    codes, spellings = pd.factorize(cells.to_numpy(), use_na_sentinel=False)
-    return Text(codes, [cell if isinstance(cell, str) else "" for cell in spellings])
+    codes, spellings = cells.factorize(use_na_sentinel=False)
+    return Text(codes, [cell if isinstance(cell, str) else "" for cell in spellings.tolist()])
 
 
-def _looks_regular(body: bytes, head: Layout, delimiter: str) -> bool:
+def _is_blank(cells: pd.Series) -> Mask:
+    return (cells.isna() | (cells == "")).to_numpy()
+
+
+def _looks_regular(body: _Body, head: Layout) -> bool:
     """Whether the first rows run without a gap, and the last is an ordinary row."""
-    width = len(head.header.cells)
-    last_line = body[body.rfind(b"\n") + 1 :].decode()
-    last = Row(0, next(csv.reader([last_line], delimiter=delimiter, skipinitialspace=True)))
+    last = body.last_row()
     return (
         head.body[-1].number - head.body[0].number == len(head.body) - 1
-        and all(len(row.cells) == width for row in [*head.body, last])
-        and len(last.filled) >= min(2, width)
-        and not could_be_summary(last)
-        and not (b"#" in body and b"\n#" in body)
+        and all(len(row.cells) == body.width for row in [*head.body, last])
+        and not could_be_decoration(last, head)
+        and not body.contains(b"\n#")
     )
 
 
-def _has_only_full_rows(frame: pd.DataFrame, body: bytes, head: Layout, delimiter: str) -> bool:
+def _has_only_full_rows(frame: pd.DataFrame, body: _Body, head: Layout) -> bool:
     """Whether no row is empty, short, spread over lines or a repeat of the header."""
-    if np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")) + 1 != len(frame):
+    if body.contains(b'"') and body.count("\n") + 1 != len(frame):
         return False
-
-    def is_blank(position: int) -> Any:
-        cells = frame[position].to_numpy()
-        return np.isnan(cells) if cells.dtype.kind == "f" else pd.isna(cells) | (cells == "")
-
-    width = frame.shape[1]
-    if is_blank(width - 1).any():  # Otherwise every row reaches the last column.
-        if body.count(delimiter.encode()) != len(frame) * (width - 1):
+    named = {i: name for i, name in enumerate(head.header.cells) if name.strip()}
+    if _is_blank(frame[body.width - 1]).any():  # Otherwise every row reaches the last column.
+        if body.count(body.delimiter) != len(frame) * (body.width - 1):
             return False
-        if np.logical_and.reduce([is_blank(position) for position in range(width)]).any():
+        if np.logical_and.reduce([_is_blank(frame[i]) for i in frame.columns]).any():
             return False
-    named = [(i, name) for i, name in enumerate(head.header.cells) if name.strip()]
-    has_numbers = any(frame[i].dtype.kind in "fiu" and not is_number(name) for i, name in named)
-    return has_numbers or not (frame[named[0][0]] == named[0][1]).any()
+    # A repeated header or a ruled line would have turned every column of numbers into text.
+    if any(frame[i].dtype.kind in "fiu" and not is_number(name) for i, name in named.items()):
+        return True
+    position, name = next(iter(named.items()))
+    return not (frame[position] == name).any() and not body.contains(b"\n--")

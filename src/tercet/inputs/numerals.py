@@ -31,7 +31,7 @@ def parse_number(text: str, decimal: str) -> float | None:
     if not _GRAMMARS[decimal].fullmatch(text):
         return None
     value = float(text.translate(_TO_PYTHON[decimal]))
-    # Shifting the exponent gives 0.7% exactly as 0.007, which dividing does not.
+    # Rounding gives 0.7% as 0.007, where dividing alone gives 0.006999999999999999.
     return float(f"{value / 100:.15g}") if text.endswith("%") else value
 
 

@@ -11,12 +11,13 @@ from tercet.inputs.numerals import is_number, parse_number
 from tercet.inputs.rows import Row
 
 _TOTAL = re.compile(
-    r"(?:grand |overall )?(?:totals?|sum|summe|gesamt|mean|average|avg|median)(?: \(.*\))?:?",
+    r"(?:grand |overall )?(?:(?:sub)?totals?|sum|summe|gesamt|mean|average|avg|median)(?: \(.*\))?:?",
     re.IGNORECASE,
 )
 # Alone these may be Sweden, north or a dog, so they count only below a total or a mean.
 _SPREAD = re.compile(
-    r"(?:s\.?[de]\.?m?|st(?:d|andard)?\.? ?(?:dev|err)\w*|std|var|variance|min\w*|max\w*|n|count):?",
+    r"(?:s\.?[de]\.?m?|st(?:d|andard)?\.? ?(?:dev|err)\w*|std|var|variance"
+    r"|(?:min|max)(?:imum)?|n|count):?",
     re.IGNORECASE,
 )
 
@@ -39,8 +40,16 @@ def count_summary_rows(body: Sequence[Row], source: str) -> int:
     row, above = body[first], body[:first]
     position = _label(row, _TOTAL)
     word = tidy(row.cells[position])
-    if word in _column(above, position):  # One of the groups, such as total cholesterol.
-        return 0
+    earlier = [i for i, other in enumerate(above) if _column([other], position) == [word]]
+    if earlier:
+        section = above[earlier[-1] + 1 :]
+        if len(section) > 1 and _summarises(row, section, only_sums="total" in word.lower()):
+            raise InputError(
+                f"Rows {above[earlier[-1]].number} and {row.number} of {source} are called "
+                f"{quote(word)} and seem to summarise the rows above them. Delete all such "
+                "rows, so that no observation counts twice."
+            )
+        return 0  # One of the groups, such as total cholesterol.
     if _summarises(row, above) or not any(map(is_number, row.filled)):
         return len(body) - first
     raise InputError(

@@ -36,11 +36,13 @@ class Table:
         delimiter: str | None = None,
         known_marks: frozenset[str] = frozenset(),
     ) -> None:
-        self.names = tuple(dict.fromkeys(column.name for column in columns))
+        self._by_name: dict[str, list[RawColumn]] = {}
+        for column in columns:
+            self._by_name.setdefault(column.name, []).append(column)
+        self.names = tuple(self._by_name)
         self.n_rows = len(row_numbers)
         self.source = source
         self.notes = tuple(notes)
-        self._raw = tuple(columns)
         self._row_numbers = row_numbers
         self._options = options
         self._delimiter = delimiter
@@ -74,7 +76,7 @@ class Table:
         return f"row {self._row_numbers[index]} of {self.source}"
 
     def _find(self, name: str) -> RawColumn:
-        found = [column for column in self._raw if column.name == name]
+        found = self._by_name.get(name, [])
         if len(found) > 1:
             raise InputError(
                 f"There are {len(found)} columns named {quote(name)} in {self.source}. "
@@ -101,7 +103,7 @@ class Table:
     @cached_property
     def _proven_marks(self) -> frozenset[str]:
         marks = set(self._known_marks)
-        for column in self._raw:
+        for column, *_ in self._by_name.values():
             if isinstance(contents := column.contents(), Text):
                 numerals = list(filter(is_number, map(tidy, contents.spellings)))
                 # A stray "1,2" in a column of remarks proves nothing.

@@ -1,6 +1,7 @@
 """Decide whether a column of text holds numbers, groups or dates, and read it as such."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -8,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tercet.arrays import Array, Indices
+from tercet.arrays import Indices
 from tercet.errors import InputError
 from tercet.inputs.cells import (
     DETECTION_LIMIT,
@@ -35,6 +36,7 @@ from tercet.inputs.measurements import (
 from tercet.inputs.numerals import is_number, parse_number
 
 _BOOLEANS = {"TRUE", "True", "true", "FALSE", "False", "false"}
+_UNUSUAL_MISSING = MISSING_AMONG_NUMBERS - {"NA", "NaN", "nan"}
 _NUMBER_WITH_UNIT = re.compile(r"([-−]?[$€£¥]? ?)[-−]?\d[\d.,' ]*([^\d_]{0,12}[23]?|± ?[\d.,]+)")
 _PLAIN_NUMERAL = re.compile(r"[-+]?\d+(?:\.0*)?")
 
@@ -55,6 +57,8 @@ class WrittenColumn:
         for cell in self._present:
             if cell not in MISSING_AMONG_NUMBERS:
                 (self.numerals if is_number(cell) else self.words).append(cell)
+        if self.words and all(map(str.isalpha, self.numerals)):  # Here "inf" means infected.
+            self.numerals, self.words = [], self.words + self.numerals
 
     def read(self) -> Numbers | Labels:
         """The column as what it holds."""
@@ -93,7 +97,11 @@ class WrittenColumn:
     @cached_property
     def _holds_dates(self) -> bool:
         dates = list(filter(is_date, self.words))
-        return bool(dates) and 2 * self._count(dates) > self._count(self.words + self.numerals)
+        if not dates:
+            return False
+        # A few words such as "unknown" may sit among dates; more make it a list of names.
+        n_dates = self._count(dates)
+        return n_dates > self._count(self.numerals) and n_dates >= 0.9 * self._count(self.words)
 
     def _is_mostly_numbers(self) -> bool:
         # Counting distinct cells too catches an assay where most rows say "ND".
@@ -105,12 +113,6 @@ class WrittenColumn:
 
     def _numbers(self) -> Numbers:
         values, notes = self._values()
-        unusual = [c for c in self._present if c in MISSING_AMONG_NUMBERS - {"NA", "NaN", "nan"}]
-        if unusual:
-            notes.append(
-                f"In column {quote(self._context.name)}, {listing([quote(c) for c in unusual])} "
-                f"was read as missing ({count_rows(self._count(unusual))})."
-            )
         if percentages := [cell for cell in self.numerals if cell.endswith(("%", "％"))]:
             notes.append(self._note_on_percentages(percentages, values))
         by_spelling = np.array([values.get(cell, np.nan) for cell in self._cells])
@@ -126,7 +128,15 @@ class WrittenColumn:
                     f"but {self._cite_first(cell)}. Correct the cell, or the decimal option."
                 )
             values[cell] = value
-        return values, list(notes)
+        return values, [*notes, *self._notes_on_missing_numbers()]
+
+    def _notes_on_missing_numbers(self) -> list[str]:
+        return [
+            f"In column {quote(self._context.name)}, {quote(cell)} was read as missing "
+            f"({count_rows(self._count([cell]))})."
+            for cell in self._present
+            if cell in _UNUSUAL_MISSING
+        ]
 
     def _note_on_percentages(self, percentages: list[str], values: dict[str, float]) -> str:
         marked = set(percentages)
@@ -207,12 +217,10 @@ class WrittenColumn:
             )
         notes = [self._note_on_missing_label(cell) for cell in like_missing]
         names = dict(zip(cells, cells, strict=True))
-        if not self._holds_dates:
-            notes += self._notes_on_converted_names() + self._notes_on_case(cells)
-        elif all(map(is_date, cells)) and (dates := iso_dates(cells)):
+        if not all(map(is_date, cells)):
+            notes += self._notes_on_converted_names() + self._notes_on_near_twins(cells)
+        elif dates := iso_dates(cells):
             names = dict(zip(cells, dates, strict=True))
-        elif not all(map(is_date, cells)):
-            notes += self._notes_on_converted_names()
         return self._group(names, sorted(set(names.values())), notes)
 
     def _note_on_missing_label(self, cell: str) -> str:
@@ -225,8 +233,8 @@ class WrittenColumn:
     def _notes_on_converted_names(self) -> list[str]:
         suspects = list(filter(is_date, self.words))
         if 2 * len(self.numerals) <= len(self.words):
-            serials = (cell for cell in self.numerals if len(cell) == 5 and cell.isdecimal())
-            suspects += [cell for cell in serials if is_date_serial(_as_array(cell))]
+            whole = filter(str.isdecimal, self.numerals)
+            suspects += [cell for cell in whole if is_date_serial(np.array([float(cell)]))]
         if not suspects:
             return []
         return [
@@ -235,16 +243,16 @@ class WrittenColumn:
             "Check them against the original."
         ]
 
-    def _notes_on_case(self, cells: Sequence[str]) -> list[str]:
+    def _notes_on_near_twins(self, cells: Sequence[str]) -> list[str]:
         alike = defaultdict(list)
         for cell in cells:
-            alike[cell.casefold()].append(cell)
+            alike[unicodedata.normalize("NFKC", cell).casefold().rstrip(".,;")].append(cell)
         clashes = [" beside ".join(map(quote, sorted(c))) for c in alike.values() if len(c) > 1]
         if not clashes:
             return []
         return [
-            f"{self._context.column} has {listing(sorted(clashes), limit=3)}. Names that differ "
-            "only in capitals were kept as different groups; if they are one, spell them alike."
+            f"{self._context.column} has {listing(sorted(clashes), limit=3)}. These were kept "
+            "as different groups; if they are the same, spell them alike."
         ]
 
     def _notes_on_spaces(self, names: dict[str, str]) -> list[str]:
@@ -283,10 +291,6 @@ class WrittenColumn:
 
     def _cell_in(self, row: int) -> str:
         return self._cells[self._text.codes[row]]
-
-
-def _as_array(cell: str) -> Array:
-    return np.array([float(cell)])
 
 
 def _name_equal_numerals(value: float | Decimal, cells: list[str]) -> dict[str, str]:

@@ -1,0 +1,100 @@
+"""Properties of the table reader over generated files."""
+
+import csv
+import io
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tercet import InputError
+from tercet.inputs import delimited
+from tercet.inputs.reading import read_table
+from tercet.inputs.table import Labels
+
+quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
+finite = st.floats(-1e12, 1e12, allow_subnormal=False)
+groups = st.sampled_from(["wt", "None", "Mus musculus", "a,b", "c;d", 'say "x"', "Åland"])
+
+
+def outcome(read, *arguments):
+    try:
+        column = read(*arguments)
+    except InputError as error:
+        return str(error)
+    if isinstance(column, Labels):
+        return column.levels, column.codes.tolist(), column.notes
+    return [f"{value:.12g}" for value in column.values], column.notes
+
+
+def everything(text):
+    try:
+        table = read_table(io.StringIO(text))
+    except InputError as error:
+        return str(error)
+    columns = [outcome(read, name) for name in table.names for read in (table.column, table.labels)]
+    return table.names, table.notes, table.row_name(table.n_rows - 1), columns
+
+
+@quick
+@given(
+    rows=st.lists(st.tuples(groups, finite), min_size=1, max_size=8),
+    dialect=st.sampled_from([",.", "\t.", ";,", "\t,"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    title=st.sampled_from(["", "Field season\n\n", "# raw\n"]),
+)
+def test_what_is_written_is_read_back(rows, dialect, encoding, title):
+    delimiter, decimal = dialect
+    stream = io.StringIO(title)
+    stream.seek(len(title))
+    written = [(group, f"{value:.17e}".replace(".", decimal)) for group, value in rows]
+    csv.writer(stream, delimiter=delimiter).writerows([("group", "mass"), *written])
+    table = read_table(io.BytesIO(stream.getvalue().encode(encoding)))
+    labels = table.column("group")
+    assert [labels.levels[code] for code in labels.codes] == [group for group, _ in rows]
+    assert table.column("mass").values.tolist() == [value for _, value in rows]
+
+
+@quick
+@given(st.text(alphabet='ab12.,;\t\n "#%-e:/\u200b\u00a0', max_size=40))
+def test_any_text_gives_a_table_or_an_input_error(text):
+    result = everything(text)
+    assert isinstance(result, str) or len(result[-1]) == 2 * len(result[0]) > 0
+
+
+@quick
+@given(st.lists(finite, min_size=1, max_size=10))
+def test_numbered_groups_sort_by_value_and_name_their_value(values):
+    labels = read_table({"x": values}).labels("x")
+    named = np.array([float(level) for level in labels.levels])
+    assert (np.diff(named) > 0).all()
+    assert named[labels.codes].tolist() == values
+
+
+@pytest.mark.parametrize("dialect", [",.", ";,"])
+@pytest.mark.parametrize("position", [250, 300])
+@pytest.mark.parametrize(
+    "oddity",
+    [
+        *["g0,1,1.5", "NA,NA,NA", ",,", "", "g0,01,", "g0,1", "g0,1,2,3", "g0 ,1,<0.5", "g0,1,inf"],
+        *["group,id,mass", "# a,1,2", "Total,,45000", "Source: lab book,,", '"a\nb",1,2', ",1,2"],
+        *[
+            "g0,1,2\n\n\n",
+            "g0,1,n/a",
+            "g0,1,TRUE",
+            '"g0,1,2',
+            "* see text,a,b",
+            "g0,1,−2",
+            "---,---,---",
+        ],
+    ],
+)
+def test_long_files_read_like_short_ones(oddity, position, dialect):
+    lines = [f"g{row % 3},{row % 7},{row + 0.5}" for row in range(300)]
+    lines.insert(position, oddity)
+    text = "\n".join(["Title", "group,id,mass", *lines]).translate(str.maketrans(",.", dialect))
+    with mock.patch.object(delimited, "_LONG_FILE", 0):
+        as_long_file = everything(text)
+    assert as_long_file == everything(text)
