@@ -4,6 +4,7 @@ import datetime
 import io
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -115,6 +116,11 @@ def test_row_names_from_r_do_not_shift_columns(corner, delimiter):
 def test_encodings(encoding):
     table = read_table(io.BytesIO("Größe µm,site\n1,Åland\n2,Québec\n".encode(encoding)))
     assert contents(table) == {"Größe µm": [1, 2], "site": ["Åland", "Québec"]}
+
+
+def test_utf8_full_of_symbols_is_not_garbled():
+    table = read_table(io.BytesIO("g,y\n♀,1\nµg,1\nΔ,1\n’,1\nÜ,1\n×,1\n".encode()))
+    assert cells(table.column("g")) == ["♀", "µg", "Δ", "’", "Ü", "×"]
 
 
 def test_stated_encoding():
@@ -280,6 +286,7 @@ class TestNumbers:
     def test_missing_value_code(self):
         assert "--missing" in one_column("1", "-999").column("x").notes[0]
         assert cells(one_column("1", "-999.0", missing="-999").column("x")) == [1, None]
+        assert cells(one_column("1,5", "-99,9", missing="-99,9").column("x")) == [1.5, None]
         assert cells(read_table({"x": [1, -999]}, missing=-999).labels("x")) == ["1", None]
 
 
@@ -394,6 +401,20 @@ class TestWorkbooks:
             read_table(workbook(**sheets), sheet="winter")
         for sheet in "autumn", 2, "2":
             assert contents(read_table(workbook(**sheets), sheet=sheet)) == EXPECTED
+
+    def test_opendocument(self):
+        cell = '<table:table-cell office:value-type="string" office:string-value="{}"/>'
+        rows = "".join(
+            f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>"
+            for row in [HEADER, *ROWS]
+        )
+        stream = io.BytesIO()
+        with zipfile.ZipFile(stream, "w") as archive:
+            archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            archive.writestr("META-INF/manifest.xml", "<manifest/>")
+            archive.writestr("content.xml", f'<table:table table:name="a">{rows}</table:table>')
+        stream.seek(0)
+        assert contents(read_table(stream)) == EXPECTED
 
     def test_merged_labels_fill_their_rows(self):
         table = read_table(workbook("A2:A3", data=[["g", "y"], ["a", 1], [None, 2], ["b", 3]]))

@@ -15,8 +15,8 @@ from tercet.inputs.numerals import is_number
 from tercet.inputs.rows import Row
 from tercet.inputs.table import Table
 
-_LONG_FILE = 100_000  # Characters; below this, examining every row takes a few milliseconds.
-_HEAD = 1_000_000
+_LONG_FILE = 50_000  # Characters; below this, examining every row is as quick.
+_HEAD = 1_000_000  # Characters that may be searched for the delimiter and the header.
 _DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
 

@@ -65,7 +65,7 @@ def _mark_from_table(doubtful: str, context: Context, cite: Callable[[str], str]
 def declared_missing(values: Array, context: Context) -> Array:
     """The values, with those that the user's `missing` names, such as -999, made NaN."""
     for word in context.options.missing or ():
-        code = parse_number(word, context.options.decimal or ".")
+        code = parse_number(word, context.options.decimal or next(iter(proven_marks([word])), "."))
         if code is not None:
             values = np.where(values == code, np.nan, values)
     return values

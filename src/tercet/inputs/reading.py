@@ -17,6 +17,7 @@ from tercet.inputs.frames import from_columns, from_pandas, from_polars, is_pola
 from tercet.inputs.table import Table
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
@@ -125,10 +126,11 @@ def _decode(content: bytes, encoding: str | None, source: str) -> str:
             ) from None
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if match is None:
+    # Tables full of µ, ± and ♀ look "messy" to the library, so its ranking by mess is not used.
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    if not matches:
         raise _not_text(source)
-    return str(match)
+    return str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding)))
 
 
 def _not_text(source: str) -> InputError:

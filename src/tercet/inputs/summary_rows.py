@@ -11,7 +11,8 @@ from tercet.inputs.numerals import is_number, parse_number
 from tercet.inputs.rows import Row
 
 _TOTAL = re.compile(
-    r"(?:grand |overall )?(?:(?:sub)?totals?|sum|summe|gesamt|mean|average|avg|median)(?: \(.*\))?:?",
+    r"(?:grand |overall )?(?:(?:sub)?totals?|sum|summe|gesamt|mean|average|avg|median)"
+    r"(?: \(.*\))?:?",
     re.IGNORECASE,
 )
 # Alone these may be Sweden, north or a dog, so they count only below a total or a mean.

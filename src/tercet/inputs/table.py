@@ -11,7 +11,7 @@ from tercet.inputs.cells import listing, number_name, quote, tidy
 from tercet.inputs.columns import Contents, Labels, Numbers, RawColumn, Text
 from tercet.inputs.conventions import Context, Options
 from tercet.inputs.measurements import checked_numbers, declared_missing
-from tercet.inputs.numerals import is_number, proven_marks
+from tercet.inputs.numerals import is_number, parse_plain_column, proven_marks
 from tercet.inputs.written import WrittenColumn
 
 __all__ = ["Labels", "Numbers", "Table"]
@@ -56,11 +56,8 @@ class Table:
     def column(self, name: str) -> Numbers | Labels:
         """The column as what it holds."""
         if name not in self._columns:
-            contents, context = self._find(name).contents(), self._context(name)
-            self._columns[name] = (
-                WrittenColumn(contents, context).read()
-                if isinstance(contents, Text)
-                else checked_numbers(contents.astype(np.float64), context)
+            self._columns[name] = _as_what_it_holds(
+                self._find(name).contents(), self._context(name)
             )
         return self._columns[name]
 
@@ -110,6 +107,16 @@ class Table:
                 if 2 * len(numerals) >= len(contents.spellings):
                     marks.update(proven_marks(numerals))
         return frozenset(marks)
+
+
+def _as_what_it_holds(contents: Contents, context: Context) -> Numbers | Labels:
+    if not isinstance(contents, Text):
+        return checked_numbers(contents.astype(np.float64), context)
+    if not contents.is_categorical and (
+        values := parse_plain_column(contents.spellings, context.options.decimal)
+    ):
+        return checked_numbers(np.array(values)[contents.codes], context)
+    return WrittenColumn(contents, context).read()
 
 
 def _as_labels(contents: Contents, context: Context) -> Labels:

@@ -1,9 +1,14 @@
 """Read one sheet of an Excel or OpenDocument workbook."""
 
 import io
-from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from tercet.errors import InputError
 from tercet.inputs.cells import listing, option, quote, spell
@@ -74,22 +79,19 @@ def _holds_table(rows: list[Row]) -> bool:
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
-    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument files do not report them.
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     grid = [[_spell_cell(value) for value in row] for row in values]
     # A label merged down several rows belongs to each, but is stored only in the first.
-    for (top, left), (bottom, right) in _merged_ranges(sheet):
+    for (top, left), (bottom, right) in merged:
         if left == right and top < len(grid) and left < len(grid[top]):
             for row in grid[top + 1 : bottom + 1]:
                 row[left] = grid[top][left]
     return [Row(number, cells) for number, cells in enumerate(grid, 1)]
-
-
-def _merged_ranges(sheet: Any) -> list[tuple[tuple[int, int], tuple[int, int]]]:
-    try:
-        return sheet.merged_cell_ranges
-    except CalamineError:  # OpenDocument files do not report them.
-        return []
 
 
 def _spell_cell(value: object) -> str:
