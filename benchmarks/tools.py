@@ -37,7 +37,7 @@ TOOLS = {
         "time_r.R",
         ("rstanarm",),
         (*SMALL, "logistic-100k"),
-        slow=("sleepstudy", "grouseticks", "logistic-100k"),
+        slow=(*MIXED, "grouseticks", "logistic-100k"),
     ),
     # Without group terms, lme4 stands for R's lm, glm and glm.nb.
     "lme4": Tool("time_r.R", ("lme4", "MASS"), (*SMALL, *LARGE), slow=("logistic-100k",)),

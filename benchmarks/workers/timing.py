@@ -27,14 +27,15 @@ def repeat(call, describe=lambda result: {}, *, prepare=lambda seed: seed, **abo
     times = []
     for seed in range(1, int(SETTINGS["max_calls"]) + 1):
         argument = prepare(seed)
-        gc.collect()
         if not times:
             emit("start", **about)
         start = time.perf_counter()
         result = call(argument)
         times.append(time.perf_counter() - start)
         emit("call", at=time.time(), seconds=times[-1], **describe(result))
-        del argument, result  # Peak memory is that of one fit.
+        del argument, result
+        if times[-1] > 0.1:  # Keep peak memory that of one fit; collecting would slow quick calls.
+            gc.collect()
         if times[0] > float(SETTINGS["repeat_if_under_s"]):
             break
         if sum(times[1:]) > float(SETTINGS["repeat_for_s"]):
