@@ -1,0 +1,49 @@
+"""Users' text made safe to show, and measured in terminal columns."""
+
+import re
+import unicodedata
+
+# Control characters drive terminals, and direction overrides reorder the numbers beside a name.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_ASCII_SPELLINGS = {
+    "±": "+-",
+    "×": "x",
+    "÷": "/",
+    "−": "-",
+    "–": "-",
+    "²": "^2",
+    "√": "sqrt ",
+    "≥": ">=",
+    "≤": "<=",
+}
+
+
+def without_controls(text: str) -> str:
+    r"""The text with each control character spelt out, such as \x1b."""
+    return _CONTROLS.sub(lambda match: _escaped(match[0]), text)
+
+
+def encodable(text: str, encoding: str) -> str:
+    """The text with each character that the encoding lacks spelt in ASCII."""
+    return "".join(
+        character
+        if character.encode(encoding, "ignore")
+        else _ASCII_SPELLINGS.get(character, _escaped(character))
+        for character in text
+    )
+
+
+def width(text: str) -> int:
+    """The terminal columns that the text fills."""
+    return len(text) if text.isascii() else sum(map(_character_width, text))
+
+
+def _character_width(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+
+
+def _escaped(character: str) -> str:
+    return character.encode("unicode_escape").decode("ascii")

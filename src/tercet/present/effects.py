@@ -1,0 +1,66 @@
+"""The size of an effect, as a sentence in the user's units."""
+
+import math
+
+import pandas as pd
+
+from tercet.answers.record import ModelRecord, Result, TermRecord
+from tercet.present import numbers
+from tercet.present.phrases import listed
+
+_MOST_LEVELS_IN_A_SENTENCE = 3
+_RATIOS = {"log": "rate ratio", "logit": "odds ratio", "cloglog": "hazard ratio"}
+
+
+def effect_size(result: Result, term: TermRecord) -> str | None:
+    """None where no single sentence would be true, as for a part of an interaction."""
+    model = result.model
+    rows = result.frequentist.coefficients.reindex(list(term.coefficients))
+    entangled = term.within or any(term.name in other.within for other in model.terms)
+    if entangled or rows.empty or not all(map(math.isfinite, rows["estimate"])):
+        return None
+    if term.kind == "slope":
+        change = _change(model, rows.iloc[0], "")
+        return f"For each extra unit of {term.name}, {_quantity(model)} {change}."
+    if term.kind == "groups" and len(rows) <= _MOST_LEVELS_IN_A_SENTENCE:
+        return _against_reference(model, term, rows)
+    return None
+
+
+def _against_reference(model: ModelRecord, term: TermRecord, rows: pd.DataFrame) -> str | None:
+    [(factor, reference)] = term.references.items()
+    levels = [name.removeprefix(f"{factor}[").removesuffix("]") for name in term.coefficients]
+    if reference in levels:  # With no intercept, the coefficients are not differences.
+        return None
+    changes = [
+        _change(model, row, f" for {level}")
+        for level, (_, row) in zip(levels, rows.iterrows(), strict=True)
+    ]
+    return f"Compared with {factor} = {reference}, {_quantity(model)} {listed(changes)}."
+
+
+def _quantity(model: ModelRecord) -> str:
+    outcome = model.success or model.response
+    return {
+        "logit": f"the odds of {outcome} are",
+        "probit": f"the probit of {outcome} is",
+        "cloglog": f"the hazard of {outcome} is",
+    }.get(model.link, f"mean {model.response} is")
+
+
+def _change(model: ModelRecord, row: pd.Series, where: str) -> str:
+    estimate, lower, upper = row["estimate"], row["lower"], row["upper"]
+    measure = ""
+    if model.link in _RATIOS:
+        measure = f"{_RATIOS[model.link]}; "
+        factor, interval = numbers.exponentiated(estimate, lower, upper)
+        change = f"{factor} times as high"
+    else:
+        write = numbers.writer_for([(lower, upper)])
+        # The interval must point the same way as the words.
+        ends = (lower, upper) if estimate >= 0 else (-upper, -lower)
+        interval = numbers.interval(*ends, write)
+        change = f"{write(abs(estimate))} {'higher' if estimate >= 0 else 'lower'}"
+    if interval == numbers.MISSING:
+        return change + where
+    return f"{change}{where} ({measure}{numbers.level_percent(model.level)} CI {interval})"

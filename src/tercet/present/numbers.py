@@ -1,0 +1,129 @@
+"""Numbers as people read them."""
+
+import math
+from collections.abc import Callable, Iterable
+
+MISSING = "-"
+
+_LOG_TEN = math.log(10)
+_LOG_LARGEST_WRITTEN_OUT = math.log(99_950)
+
+
+def number(value: float, digits: int = 3) -> str:
+    """To so many significant digits, but never rounding away a whole part."""
+    if not math.isfinite(value) or value == 0:
+        return _to_place(value, 0)
+    rounded = float(f"{value:.{digits - 1}e}")
+    return _to_place(value, _exponent(rounded) - digits + 1)
+
+
+def decimals(value: float, places: int) -> str:
+    return MISSING if math.isnan(value) else f"{value:z.{places}f}"
+
+
+def degrees_of_freedom(*values: float) -> str:
+    """Those that exist, such as "2, 16.8"."""
+    finite = filter(math.isfinite, values)
+    return ", ".join(decimals(value, 1).removesuffix(".0") for value in finite) or MISSING
+
+
+def p_value(p: float, threshold: float = 0.05) -> str:
+    if p < 1e-300:
+        return "<1e-300"
+    if p < 1e-4:
+        return _scientific(p, 2)
+    # 0.0497 as "0.050" would contradict the verdict.
+    return number(p, 3 if number(p, 2) == number(threshold, 2) else 2)
+
+
+def ratio(log_value: float) -> str:
+    """From its logarithm, so that nothing overflows: 7.3, 1/12, 10^89.4."""
+    if math.isnan(log_value):
+        return MISSING
+    size = abs(log_value)
+    if math.isinf(size):
+        text = "inf"
+    elif size > _LOG_LARGEST_WRITTEN_OUT:
+        text = f"10^{size / _LOG_TEN:.{1 if size < 100 * _LOG_TEN else 0}f}"
+    elif math.exp(size) < 9.95:
+        text = f"{math.exp(size):.1f}"
+    else:
+        text = f"{float(f'{math.exp(size):.3g}'):,.0f}"
+    return f"1/{text}" if log_value < 0 and text != "1.0" else text
+
+
+def ratio_error(log_error: float) -> str:
+    """A small error as a percentage; a large one as the factor by which a ratio may be off."""
+    if math.isnan(log_error):
+        return MISSING
+    if log_error == 0:
+        return "exact"
+    if log_error < 0.001:
+        return "<0.1%"
+    if log_error < 0.25:
+        return f"±{number(100 * log_error, 1)}%"
+    return f"×÷{ratio(log_error)}"
+
+
+def percent(share: float) -> str:
+    """An estimated share or probability, which rounding must not make certain."""
+    if math.isnan(share):
+        return MISSING
+    if 0 < share < 0.01:
+        return "<1%"
+    return ">99%" if share > 0.99 else f"{share:.0%}"
+
+
+def level_percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def interval(lower: float, upper: float, write: Callable[[float], str]) -> str:
+    if math.isnan(lower) and math.isnan(upper):
+        return MISSING
+    return f"{write(lower)} to {write(upper)}"
+
+
+def writer_for(intervals: Iterable[tuple[float, float]]) -> Callable[[float], str]:
+    """Writes numbers to the one decimal place that the narrowest of these intervals justifies."""
+    halves = [half for lower, upper in intervals if 0 < (half := upper / 2 - lower / 2) < math.inf]
+    if not halves:
+        return number
+    place = _exponent(min(halves)) - 1
+    return lambda value: _to_place(value, place)
+
+
+def exponentiated(estimate: float, lower: float, upper: float) -> tuple[str, str]:
+    """An estimate and its interval, taken from the log scale to odds ratios or rate ratios."""
+    half = (upper - lower) / 2
+    digits = min(max(3, 1 - _exponent(half) + 1), 12) if 0 < half < 0.01 else 3
+
+    def write(log_value: float) -> str:
+        if _LOG_LARGEST_WRITTEN_OUT < abs(log_value) < math.inf:
+            return ratio(log_value)
+        return number(math.exp(log_value), digits)
+
+    return write(estimate), interval(lower, upper, write)
+
+
+def _to_place(value: float, place: int) -> str:
+    """Rounded to a multiple of 10^place."""
+    if math.isnan(value):
+        return MISSING
+    if math.isinf(value) or value == 0:
+        return f"{value:zg}"
+    exponent = _exponent(value)
+    # Which side of zero an interval ends on matters, so keep one digit at least.
+    place = max(min(place, exponent), exponent - 14)
+    if not -5 < exponent < 7:
+        return _scientific(value, min(exponent - place + 1, 15))
+    return f"{value:.{max(-place, 0)}f}"
+
+
+def _scientific(value: float, digits: int) -> str:
+    mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+    return f"{mantissa}e{int(exponent)}"
+
+
+def _exponent(value: float) -> int:
+    return math.floor(math.log10(abs(value)))
