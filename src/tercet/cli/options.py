@@ -1,0 +1,95 @@
+"""The options that every command shares, and their meaning to the library."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from tercet.errors import InputError
+
+PRIOR_SETS = ("default", "flat", "jzs")
+
+_OPTIONS = (
+    click.option(
+        "--family",
+        metavar="NAME",
+        help="gaussian, binomial, poisson, negbin, quasipoisson or quasibinomial. "
+        "Default: binomial for a two-valued or cbind() response, else gaussian.",
+    ),
+    click.option("--link", metavar="NAME", help="For binomial: logit (default), probit, cloglog."),
+    click.option("--weights", metavar="COLUMN", help="Precisions (gaussian) or trials (binomial)."),
+    click.option("--success", metavar="VALUE", help="The outcome that a binomial model counts."),
+    click.option(
+        "--prior",
+        metavar="NAME=DIST",
+        multiple=True,
+        help='A prior in your own units, such as "dose=normal(0, 2)". Repeatable.',
+    ),
+    click.option("--priors", type=click.Choice(PRIOR_SETS), help="A whole set of priors."),
+    click.option(
+        "--prior-odds",
+        metavar="ODDS",
+        default=1.0,
+        show_default=True,
+        help="Odds on each term before seeing the data.",
+    ),
+    click.option(
+        "--quadrature",
+        metavar="NODES",
+        type=int,
+        help="For one random intercept; 1 is Laplace. Default: as many as needed.",
+    ),
+    click.option("--level", default=0.95, show_default=True, help="Level of the intervals."),
+    click.option("--seed", default=0, show_default=True, help="Seed for sampling and simulation."),
+    click.option("--json", "as_json", is_flag=True, help="Print every number, as JSON."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option("--decimal", metavar="MARK", help='The decimal mark, "." or ",".'),
+    click.option(
+        "--missing", metavar="TEXT", multiple=True, help="What marks a missing value. Repeatable."
+    ),
+    click.option("--encoding", metavar="NAME", help="Of a text file, such as utf-8 or cp1252."),
+)
+
+
+def shared_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def chosen_priors(statements: Sequence[str], prior_set: str | None) -> str | dict[str, str] | None:
+    """The library's `priors`, from the values of --prior and --priors."""
+    sets = {prior_set, *(text for text in statements if text in PRIOR_SETS)} - {None}
+    stated = _stated_priors([text for text in statements if text not in PRIOR_SETS])
+    if len(sets) > 1 or (stated and sets - {"default"}):
+        raise InputError(
+            "Choose either one set of priors (default, flat or jzs) or priors by name.\n"
+            "Whatever --prior NAME=DIST does not name keeps its default prior."
+        )
+    return stated or next(iter(sets - {"default"}), None)
+
+
+def _stated_priors(statements: Sequence[str]) -> dict[str, str]:
+    priors: dict[str, str] = {}
+    for statement in statements:
+        # The last "=", since a name such as dose[>=5] may hold one.
+        name, _, distribution = (part.strip() for part in statement.rpartition("="))
+        if not name or not distribution:
+            raise InputError(
+                f'--prior "{statement}" should give a name and a distribution, as in\n'
+                '--prior "dose=normal(0, 2)", or else be flat, jzs or default.'
+            )
+        if name in priors:
+            raise InputError(f'--prior gives "{name}" two priors. Keep one.')
+        priors[name] = distribution
+    return priors
+
+
+def check_order(command: str, data: str, formulas: Sequence[str]) -> None:
+    """R and `tc.fit` take the formula first, so people will type it that way."""
+    files = [text for text in formulas if "~" not in text or os.path.isfile(text)]
+    if "~" in data[1:] and not os.path.exists(data) and len(files) == 1:
+        reordered = [files[0], data, *(text for text in formulas if text != files[0])]
+        arguments = " ".join(f'"{text}"' if {" ", "~"} & set(text) else text for text in reordered)
+        raise InputError(f"The data come first, then the formula:\n  tercet {command} {arguments}")
