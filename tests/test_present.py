@@ -206,15 +206,21 @@ def test_lines_fit_80_columns_and_names_stay_whole(name, row):
         (0.04, -2.0, "p < 0.05, but the Bayes factor is against it"),
         (0.07, 1.5, "the Bayes factor favours it, but p is not below 0.05"),
         (0.4, -0.5, "That is not evidence of no effect"),
-        (0.4, -2.0, "Evidence against an effect of Days"),
+        (0.4, -2.0, "Moderate evidence against an effect of Days"),
         (0.4, NAN, "That is not evidence of no effect"),
-        (0.01, NAN, "with no Bayes factor"),
+        (0.01, NAN, "There is no Bayes factor"),
         (NAN, 3.0, "by the Bayes factor alone"),
         (NAN, NAN, "no test of an effect of Days"),
     ],
 )
 def test_verdicts(p, log_bf, words):
     assert words in prose(result(p=p, log_bf=log_bf))
+
+
+def test_a_crowded_table_drops_the_word_to_before_it_stacks_names():
+    record = result([term("factor(race)[2]")], row=(-0.013, -0.026, -0.0006))
+    [line] = [line for line in to_text(record).splitlines() if line.count("-0.026, -0.0006") == 3]
+    assert line.startswith("  factor(race)[2]")
 
 
 def test_the_level_sets_the_threshold_of_p():
@@ -258,12 +264,12 @@ def test_effect_sizes_are_in_the_units_of_the_data(record, words):
 
 def test_parts_of_an_interaction_get_no_single_size():
     text = prose(result([term("a", within=("a:b",)), term("a:b", "interaction")]))
-    assert "With a:b in the model, there is no single effect of a." in text
+    assert "With a:b in the model, a has no single effect." in text
     assert "extra unit" not in text
 
 
 def test_group_means_are_not_called_differences():
-    means = replace(DIET, coefficients=("diet[control]", "diet[fat]"))
+    means = replace(DIET, coefficients=("diet[control]", "diet[fat]"), references={})
     assert "Compared with" not in prose(result([means]))
 
 
@@ -275,7 +281,7 @@ def test_visible_shrinkage_is_explained():
 def test_separation_shows_an_open_interval():
     record = result([DIET], row=(-INF, -INF, -1.2), median=-2.0, link="logit")
     assert "diet[fat] -inf -inf to -1.20" in prose(record)
-    assert "no limit on the size of diet[fat]" in prose(record)
+    assert "Compared with" not in prose(record)
     assert to_dict(record)["likelihood"]["coefficients"]["diet[fat]"] == {
         "estimate": None,
         "lower": None,

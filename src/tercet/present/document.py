@@ -9,6 +9,7 @@ class Column:
     heading: str  # Text breaks it at each newline.
     cells: Sequence[str]
     numeric: bool = True
+    terse: Sequence[str] = ()  # Shorter cells, for a table that would not fit otherwise.
 
 
 @dataclass(frozen=True, slots=True)

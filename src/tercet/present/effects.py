@@ -20,7 +20,7 @@ def effect_size(result: Result, term: TermRecord) -> str | None:
     if entangled or rows.empty or not all(map(math.isfinite, rows["estimate"])):
         return None
     if term.kind == "slope":
-        change = _change(model, rows.iloc[0], "")
+        change = _change(model, rows.iloc[0], "", labelled=True)
         return f"For each extra unit of {term.name}, {_quantity(model)} {change}."
     if term.kind == "groups" and len(rows) <= _MOST_LEVELS_IN_A_SENTENCE:
         return _against_reference(model, term, rows)
@@ -28,19 +28,20 @@ def effect_size(result: Result, term: TermRecord) -> str | None:
 
 
 def _against_reference(model: ModelRecord, term: TermRecord, rows: pd.DataFrame) -> str | None:
+    if not term.references:  # With no intercept, the coefficients are not differences.
+        return None
     [(factor, reference)] = term.references.items()
     levels = [name.removeprefix(f"{factor}[").removesuffix("]") for name in term.coefficients]
-    if reference in levels:  # With no intercept, the coefficients are not differences.
-        return None
     changes = [
-        _change(model, row, f" for {level}")
+        _change(model, row, f" for {'level ' * level.isdigit()}{level}", level == levels[0])
         for level, (_, row) in zip(levels, rows.iterrows(), strict=True)
     ]
     return f"Compared with {factor} = {reference}, {_quantity(model)} {listed(changes)}."
 
 
 def _quantity(model: ModelRecord) -> str:
-    outcome = model.success or model.response
+    # "fate = dead" fits into a sentence; a description of a cbind() response does not.
+    outcome = model.success if " = " in (model.success or "") else "success"
     return {
         "logit": f"the odds of {outcome} are",
         "probit": f"the probit of {outcome} is",
@@ -48,7 +49,7 @@ def _quantity(model: ModelRecord) -> str:
     }.get(model.link, f"mean {model.response} is")
 
 
-def _change(model: ModelRecord, row: pd.Series, where: str) -> str:
+def _change(model: ModelRecord, row: pd.Series, where: str, labelled: bool) -> str:
     estimate, lower, upper = row["estimate"], row["lower"], row["upper"]
     measure = ""
     if model.link in _RATIOS:
@@ -63,4 +64,5 @@ def _change(model: ModelRecord, row: pd.Series, where: str) -> str:
         change = f"{write(abs(estimate))} {'higher' if estimate >= 0 else 'lower'}"
     if interval == numbers.MISSING:
         return change + where
-    return f"{change}{where} ({measure}{numbers.level_percent(model.level)} CI {interval})"
+    label = f"{measure}{numbers.level_percent(model.level)} CI " if labelled else ""
+    return f"{change}{where} ({label}{interval})"

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 
-import pandas as pd
-
 from tercet.answers.record import Result
 from tercet.present import numbers
 from tercet.present.effects import effect_size
@@ -35,17 +33,19 @@ def meaning(result: Result) -> list[str]:
         *verdicts(evidence, "an effect of", "effects of"),
         *_effect_sizes(result, evidence),
         *_parts_of_higher_terms(result),
-        *_infinite_estimates(result),
         *_pull_of_the_prior(result),
     ]
 
 
 def _effect_sizes(result: Result, evidence: Sequence[Evidence]) -> list[str]:
     """Those with the smallest p. Among several terms, only the significant ones earn a line."""
-    terms = {term.name: term for term in result.model.terms}
-    chosen = [item for item in evidence if item.significant or len(evidence) <= 2]
-    sizes = (effect_size(result, terms[item.name]) for item in sorted(chosen, key=lambda e: e.p))
-    return [size for size in sizes if size][:_MOST_EFFECT_SIZES]
+    sizes = [
+        (item.p, size)
+        for item, term in zip(evidence, result.model.terms, strict=True)
+        if (item.significant or len(evidence) <= 2) and (size := effect_size(result, term))
+    ]
+    chosen = sorted(sizes)[:_MOST_EFFECT_SIZES]
+    return [size for p, size in sizes if (p, size) in chosen]
 
 
 def _parts_of_higher_terms(result: Result) -> Iterator[str]:
@@ -55,24 +55,16 @@ def _parts_of_higher_terms(result: Result) -> Iterator[str]:
     higher = list(dict.fromkeys(name for term in parts for name in term.within))
     containing = listed(higher) if len(higher) <= 3 else "higher terms"
     yield (
-        f"With {containing} in the model, there is no single effect of "
-        f"{listed([term.name for term in parts])}. Each test leaves out the terms that contain "
-        "the one tested; each estimate holds only where the variables in those terms are 0 or "
-        "at their reference level."
+        f"With {containing} in the model, {listed([term.name for term in parts])} "
+        f"{'has' if len(parts) == 1 else 'have'} no single effect. The test of such a term assumes "
+        "that those containing it are absent, and its estimate holds only where their other "
+        "variables are 0 or at the reference level."
     )
 
 
-def _infinite_estimates(result: Result) -> Iterator[str]:
-    estimates = _term_coefficients(result, result.likelihood.coefficients)["estimate"]
-    if names := [str(name) for name, estimate in estimates.items() if math.isinf(estimate)]:
-        yield (
-            f"The data set no limit on the size of {listed(names)}. Report the finite end of "
-            "the confidence interval; the far end of the credible interval comes from the prior."
-        )
-
-
 def _pull_of_the_prior(result: Result) -> Iterator[str]:
-    rows = _term_coefficients(result, result.likelihood.coefficients)
+    names = [name for term in result.model.terms for name in term.coefficients]
+    rows = result.likelihood.coefficients.reindex(names)
     posterior = result.bayes.coefficients.drop(list(result.bayes.unconverged), errors="ignore")
     medians = posterior["median"].reindex(rows.index)
     shift = (medians - rows["estimate"]).abs()
@@ -84,16 +76,11 @@ def _pull_of_the_prior(result: Result) -> Iterator[str]:
     if not visible.any() or result.bayes.terms["log_bf"].isna().all():
         return
     name = pull[visible].idxmax()
-    row, median = rows.loc[name], medians[name]
-    write = numbers.writer_for([(row["lower"], row["upper"])])
-    verb = "shrinks" if 0 <= median * row["estimate"] < row["estimate"] ** 2 else "moves"
+    estimate, median = rows["estimate"][name], medians[name]
+    verb = "shrinks" if estimate and 0 <= median / estimate < 1 else "moves"
     others = int(visible.sum()) - 1
     also = f", and visibly moves {counted(others, 'other estimate')}" if others else ""
     yield (
-        f"The prior {verb} {name} from {write(row['estimate'])} to {write(median)} (posterior "
-        f"median){also}: the data are not precise enough to outweigh it."
+        f"The prior {verb} {name} from {numbers.number(estimate)} to {numbers.number(median)} "
+        f"(posterior median){also}: the data are not precise enough to outweigh it."
     )
-
-
-def _term_coefficients(result: Result, table: pd.DataFrame) -> pd.DataFrame:
-    return table.reindex([name for term in result.model.terms for name in term.coefficients])

@@ -51,7 +51,7 @@ def _replication(model: ModelRecord) -> str:
         where = (
             f"only between the {term.replicates:,} units of {term.replicated_in}"
             if term.replicated_in
-            else f"within units, over {counted(term.replicates, 'row')}"
+            else "within units"  # No count of rows: a random slope is replicated only by unit.
         )
         terms_at[where].append(term.name)
     return "; ".join(

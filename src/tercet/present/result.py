@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -83,6 +84,10 @@ def _estimates(result: Result) -> Section:
         intervals(f"Support{cutoff}", ends[1]),
         columns.flagged(intervals(f"{level} credible", ends[2]), names, result.bayes.unconverged),
     ]
+    table[2:] = [
+        replace(column, terse=[cell.replace(" to ", ", ") for cell in column.cells])
+        for column in table[2:]
+    ]
     legend = columns.flag_legend(
         "Sampling had not converged, so do not rely on this interval.", result.bayes.unconverged
     )
@@ -125,5 +130,5 @@ def _priors(result: Result) -> Section:
     if result.model.prior_odds != 1:
         statements.append(f"odds on each term: {result.model.prior_odds:g} to 1")
     # A line each is easier to scan, until there are so many that they fill the screen.
-    lines = statements if len(statements) <= 6 else ["; ".join(statements)]
+    lines = statements if len(statements) <= 15 else ["; ".join(statements)]
     return Section("Priors", [Paragraph(line) for line in lines])

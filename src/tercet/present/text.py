@@ -35,7 +35,10 @@ def _block(block: Block) -> Iterator[str]:
             for label, text in pairs:
                 yield from _wrapped(_shown(text), _INDENT + label.ljust(label_width) + _GAP)
         case Table(columns):
-            yield from _table([_shown_column(column) for column in columns])
+            shown = [_shown_column(column, column.cells) for column in columns]
+            if _span(shown) > WIDTH:
+                shown = [_shown_column(column, column.terse or column.cells) for column in columns]
+            yield from _table(shown)
 
 
 def _bullet(item: str) -> Iterator[str]:
@@ -52,8 +55,8 @@ def _shown(text: str) -> str:
     return encodable(text, getattr(sys.stdout, "encoding", None) or "utf-8")
 
 
-def _shown_column(column: Column) -> Column:
-    return Column(column.heading, [_shown(cell) for cell in column.cells], column.numeric)
+def _shown_column(column: Column, cells: Sequence[str]) -> Column:
+    return Column(column.heading, [_shown(cell) for cell in cells], column.numeric)
 
 
 def _wrapped(text: str, lead: str = "") -> Iterator[str]:

@@ -16,12 +16,11 @@ class Verdict(Enum):
     """Each with its sentence, in the order in which they are printed."""
 
     FOR = "{Strength} evidence for {subject}: {agreeing} agree."
-    SIGNIFICANT = "Evidence for {subject} (p < {threshold}), with no Bayes factor to check it."
+    SIGNIFICANT = "Evidence for {subject} (p < {threshold}). There is no Bayes factor."
     BAYES_FOR = "{Strength} evidence for {subject}, by the Bayes factor alone."
     ONLY_P = (
-        "Weak evidence for {subject}: p < {threshold}, but the Bayes factor is between 1/3 and 3. "
-        "The p-value asks only whether the data are surprising with no effect; the Bayes factor "
-        "finds them about as surprising with the effects that the prior expects."
+        "Weak evidence for {subject}: p < {threshold}, yet the Bayes factor is under 3. The data "
+        "are unusual with no effect, but also with the effects that the prior expects."
     )
     ONLY_BAYES = (
         "The answers differ on {subject}: the Bayes factor favours it, but p is not below "
@@ -42,8 +41,8 @@ class Verdict(Enum):
         "no effect: see which sizes the intervals still allow."
     )
     AGAINST = (
-        "Evidence against {subject}: the data are at least 3 times as probable with none as "
-        "with one of the size that the prior expects. A small one remains possible."
+        "{Strength} evidence against {subject} as large as the prior expects. "
+        "Something smaller remains possible."
     )
     UNTESTED = "These data give no test of {subject}."
 
@@ -86,8 +85,8 @@ def verdicts(terms: Sequence[Evidence], one: str, several: str) -> Iterator[str]
     """A sentence per verdict. `one` and `several` lead the names: "an effect of", "effects of"."""
     sharing = defaultdict(list)
     for term in sorted(terms, key=_strongest_first):
-        favoured = term.verdict in (Verdict.FOR, Verdict.BAYES_FOR)
-        sharing[term.verdict, strength(term.log_bf) if favoured else ""].append(term)
+        graded = "{Strength}" in term.verdict.value
+        sharing[term.verdict, strength(term.log_bf) if graded else ""].append(term)
     order = list(Verdict)
     for verdict, word in sorted(sharing, key=lambda key: order.index(key[0])):
         group = sharing[verdict, word]
@@ -103,7 +102,7 @@ def verdicts(terms: Sequence[Evidence], one: str, several: str) -> Iterator[str]
 
 def _strongest_first(term: Evidence) -> int:
     """Coarse, so that terms of one strength stay in the order of the table."""
-    return sum(not term.log_bf >= math.log(step) for step, _ in _STRENGTHS[:-1])
+    return sum(not abs(term.log_bf) >= math.log(step) for step, _ in _STRENGTHS[:-1])
 
 
 def _where_aic_differs(terms: Sequence[Evidence]) -> Iterator[str]:
