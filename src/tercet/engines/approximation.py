@@ -1,0 +1,138 @@
+"""A first approximation to a posterior, from its mode."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tercet.arrays import Array
+from tercet.engines.charts import Chart
+from tercet.engines.gaussian import GaussianProblem
+from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.interpolation import interpolate_reduction
+from tercet.engines.optimise import Differenced, maximise, positive_inverse
+from tercet.engines.proposal import Proposal, first_proposal, make_proposal
+from tercet.engines.reduction import Reduction, cross_products
+from tercet.engines.stand_ins import first_guess, refit_at_mode, refit_gaussian
+from tercet.engines.target import Target
+from tercet.engines.transitions import Transitions
+from tercet.models.prior_tables import MIXED, A, PriorTables
+
+WIDEST = 2.5  # The largest SD that a first proposal gives a log scale.
+
+
+def _start(
+    problem: GaussianProblem | GeneralisedProblem, prior: PriorTables
+) -> tuple[Target, Array]:
+    if isinstance(problem, GaussianProblem):
+        guess, reduction = first_guess(prior, problem.origin, 0.0), problem.reduction
+        chart = Chart(problem.block_of)
+        sds = problem.first_guess(chart)[chart.diagonal]
+        spread = math.sqrt(problem.squares / (problem.rows - len(problem.origin)))
+        dispersion = spread / math.sqrt(1 + sds @ sds)
+    else:
+        ones, rough = np.ones(len(problem.offset)), problem.guess - problem.offset
+        products = cross_products(problem.pattern, problem.design, ones, rough)
+        origin = np.linalg.solve(products.xx[:-1, :-1], products.xx[:-1, -1])
+        floor = 1 / float(problem.rows.y.mean()) if problem.dispersed else 1.0
+        guess, reduction = first_guess(prior, origin, floor), Reduction(problem.pattern, products)
+        sds, spread, dispersion = np.full(len(problem.block_of), 0.6), 1.5, 0.6
+    target = Target(problem=problem, prior=prior, guess=guess, reduction=reduction)
+    theta = np.zeros(target.scales)
+    theta[: len(sds)] = np.log(sds)
+    if prior.dispersed:
+        theta[target.variances] = math.log(dispersion)
+    for (first, size, kind, position), row in zip(prior.blocks, prior.block_priors, strict=True):
+        if kind == MIXED:
+            squares = (guess.origin[first : first + size] ** 2).sum() / spread**2
+            theta[position] = math.log((row[A] + squares) / (row[A] + size))
+    if isinstance(problem, GeneralisedProblem) and problem.one_intercept:
+        target = replace(target, nodes=9)
+    return target, theta
+
+
+def _log_posterior(target: Target, leading: Array) -> Array:
+    """At points given by their first coordinates; the others are zero."""
+    points = np.zeros((len(leading), target.size))
+    points[:, : leading.shape[1]] = leading
+    if target.integrable:
+        return target(points)[0]
+    identity = make_proposal(np.zeros(target.size), np.eye(target.size), 0.5, 0.5, 1e-4)
+    return Transitions(target, identity).at_scores(points)
+
+
+def _capped(covariance: Array) -> Array:
+    values, vectors = np.linalg.eigh(covariance)
+    return (vectors * np.clip(values, 1e-14, WIDEST**2)) @ vectors.T
+
+
+def _climb(target: Target, start: Array, inverse: Array | None = None) -> tuple[Array, Array]:
+    """The mode of the first coordinates, and their covariance there."""
+    objective = Differenced(
+        lambda x: _log_posterior(target, x), step=5e-3, patience=1 if inverse is None else 20
+    )
+    found = maximise(objective, start, inverse=inverse, tolerance=0.02)
+    if not np.isfinite(found.value):
+        return start, 0.25 * np.eye(len(start))
+    if inverse is not None and len(start) <= 25:
+        return found.x, _capped(positive_inverse(objective.curvature(found.x)))
+    return found.x, _capped(found.inverse)
+
+
+def _inside_support(target: Target, theta: Array) -> Array:
+    """θ, with any scale that its prior rules out moved to the nearest value allowed."""
+    offsets = np.outer(np.linspace(0, 40, 801), [1, -1]).ravel()
+    order = list(range(target.scales))
+    if target.prior.dispersed:  # First, since a Gaussian model's SDs are relative to it.
+        order.insert(0, order.pop(target.variances))
+    for j in order:
+        if target.unpack(theta[None]).violations[0]:
+            points = np.tile(theta, (len(offsets), 1))
+            points[:, j] += offsets
+            theta = points[np.argmin(target.unpack(points).violations)]
+    return theta
+
+
+def approximate(
+    problem: GaussianProblem | GeneralisedProblem, prior: PriorTables
+) -> tuple[Target, Proposal]:
+    """Alternate between the stand-ins given θ, and θ's mode given the stand-ins."""
+    target, theta = _start(problem, prior)
+    theta = _inside_support(target, theta)
+    u, covariance = np.zeros(len(problem.pattern.begin)), np.empty((0, 0))
+    for _ in range(8):
+        if isinstance(problem, GaussianProblem):
+            target = refit_gaussian(target, theta)
+        else:
+            target, u = refit_at_mode(target, theta, u)
+        if not target.scales:
+            break
+        before = theta
+        theta, covariance = _climb(target, theta)
+        moved = (np.abs(theta - before) / np.sqrt(covariance.diagonal())).max()
+        if moved < 1 or target.active == target.scales:
+            break
+    if isinstance(problem, GeneralisedProblem) and target.nodes:
+        return _finish_quadrature(target, problem, theta, covariance)
+    if isinstance(problem, GaussianProblem) and target.variances:
+        target = interpolate_reduction(target, theta, np.sqrt(covariance.diagonal()))
+    return target, first_proposal(theta, covariance, target.scales, target.size)
+
+
+def _finish_quadrature(
+    target: Target, problem: GeneralisedProblem, theta: Array, covariance: Array
+) -> tuple[Target, Proposal]:
+    """Choose the nodes, and find the true mode: with small groups the pseudo-data's is biased."""
+    point, inverse = np.zeros(target.size), np.eye(target.size)
+    point[: target.scales], inverse[: target.scales, : target.scales] = theta, covariance
+    for _ in range(3):
+        point, inverse = _climb(target, point, inverse)
+        high = point.copy()  # Quadrature is hardest where the SD is large.
+        high[0] += 1.5 * min(math.sqrt(inverse[0, 0]), 0.5)
+        scales, beta = target.unpack(high[None]), target(point[None])[1][0]
+        nodes = problem.enough_nodes(beta, scales.factors[0], scales.dispersions[0], 3e-3)
+        settled = nodes <= target.nodes
+        target = replace(target, nodes=nodes)
+        if settled:
+            break
+    return target, first_proposal(point, inverse, target.scales, target.size)

@@ -1,0 +1,56 @@
+"""How kernels are compiled, and the LAPACK routines that they call."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import binding
+from numba import types
+from numba.core import event
+from numba.extending import get_cython_function_address
+
+from tercet.progress import announce
+
+Kernel = Callable[..., Any]
+
+
+def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
+    settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+
+    def compile_lazily(function: Kernel) -> Kernel:
+        try:
+            return numba.njit(cache=True, **settings)(function)
+        except RuntimeError:  # No folder for the cache is writable.
+            return numba.njit(**settings)(function)
+
+    return compile_lazily
+
+
+# Kernels work in arrays that the caller owns. Without Numba's reference counts (_nrt), threads
+# that read the same data do not fight over its counter. Sums may be reordered, to use SIMD.
+kernel = _compiler(_nrt=False, fastmath={"contract", "reassoc", "nsz"})
+# Called only from other kernels, which saves compiling an entry from Python.
+inner = _compiler(_nrt=False, fastmath={"contract", "reassoc", "nsz"}, no_cpython_wrapper=True)
+# Scalar formulas, whose order of operations matters.
+formula = _compiler(_nrt=False, fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True)
+
+
+def _lapack(name: str) -> Kernel:
+    """A routine of the form (uplo, n, a, lda, info), linked by name so that callers can cache."""
+    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
+    binding.add_symbol(f"tercet_{name}", address)
+    return types.ExternalFunction(f"tercet_{name}", types.void(*[types.intp] * 5))
+
+
+dpotrf, dpotri = _lapack("dpotrf"), _lapack("dpotri")
+
+
+class _Announcer(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        announce("Compiling for this computer (first use only)")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

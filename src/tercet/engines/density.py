@@ -1,0 +1,241 @@
+"""The prior, and the Gaussian guess at the coefficients given the scale parameters θ."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tercet.arrays import Array, Indices
+from tercet.engines.compiled import inner, kernel
+from tercet.engines.dense import dot, factorise, solve_backward, solve_forward
+from tercet.engines.rows import LOG_ROOT_2PI
+from tercet.engines.sparse import copy, fill
+from tercet.models.distributions import Shape
+from tercet.models.prior_tables import (
+    ABSOLUTE,
+    LOCATION,
+    LOG_CONSTANT,
+    LOWER,
+    MIXED,
+    POWER,
+    RELATIVE,
+    SCALE,
+    SHAPE,
+    UNIT,
+    UPPER,
+    A,
+    PriorTables,
+)
+
+FLAT, NORMAL, STUDENT, LAPLACE, GAMMA, INVERSE_GAMMA, LOGNORMAL, RECIPROCAL = map(int, Shape)
+# What `unpack` finds for one θ. NOISE multiplies the SD of the pseudo-data; SPREAD is s.
+LOG_PRIOR, NOISE, DISPERSION, SPREAD = range(4)
+# The log density of a scale that its prior rules out. Being finite, these can be counted.
+RULED_OUT = -1e100
+
+
+class Guess(NamedTuple):
+    """Gaussian stand-ins for the priors and the likelihood. They affect speed, never the answer."""
+
+    origin: Array  # The coefficients from which the pseudo-data are measured.
+    precision: Array  # Of the stand-in prior; in units of 1/s² for a block of scale s.
+    shift: Array  # Its precision times its mean.
+    # The pseudo-data's variance is multiplied by (floor + dispersion²)/reference.
+    floor: float
+    reference: float
+
+
+@kernel
+def log_density(row: Array, x: float) -> tuple[float, float]:
+    """One distribution's log density at x, and its derivative."""
+    if not row[LOWER] < x < row[UPPER]:
+        return -math.inf, 0.0
+    shape, t, a = row[SHAPE], (x - row[LOCATION]) / row[SCALE], row[A]
+    if shape == FLAT:
+        value = slope = 0.0
+    elif shape == NORMAL:
+        value, slope = -t * t / 2, -t
+    elif shape == STUDENT:
+        value, slope = -(a + 1) / 2 * math.log(1 + t * t / a), -(a + 1) * t / (a + t * t)
+    elif shape == LAPLACE:
+        value, slope = -abs(t), -math.copysign(1.0, t)
+    elif shape == GAMMA:
+        value, slope = (a - 1) * math.log(t) - t, (a - 1) / t - 1
+    elif shape == INVERSE_GAMMA:
+        value, slope = -(a + 1) * math.log(t) - 1 / t, (1 / t - a - 1) / t
+    elif shape == LOGNORMAL:
+        log = math.log(t)
+        value, slope = -log - (log / a) ** 2 / 2, -(1 + log / (a * a)) / t
+    else:
+        value, slope = -math.log(t), -1 / t
+    return value + row[LOG_CONSTANT], slope / row[SCALE]
+
+
+@inner
+def _log_scale_density(row: Array, log_x: float) -> float:
+    """The density of log x."""
+    value = row[UNIT] * math.exp(row[POWER] * log_x)
+    density = log_density(row, value)[0] + math.log(value * abs(row[POWER]))
+    return density if density > RULED_OUT else RULED_OUT
+
+
+@inner
+def unpack(
+    prior: PriorTables, guess: Guess, theta: Array, factor: Array, precision: Array, found: Array
+) -> None:
+    """From θ: Λ relative to the noise, the coefficients' stand-in precisions, and `found`."""
+    effects = len(factor)
+    at = effects + len(prior.correlations)
+    log_dispersion = theta[at] if prior.dispersed else 0.0
+    dispersion = math.exp(log_dispersion) if prior.dispersed else 0.0
+    noise = math.sqrt((guess.floor + dispersion * dispersion) / guess.reference)
+    total, variance = 0.0, 0.0
+    for j in range(len(prior.other_priors)):
+        total += _log_scale_density(prior.other_priors[j], theta[at + j])
+    for part in range(len(prior.parts)):
+        first, size = prior.parts[part]
+        row, squares, logs = prior.part_priors[part], 0.0, 0.0
+        for a in range(first, first + size):
+            squares, logs = squares + math.exp(2 * theta[a]), logs + 2 * theta[a]
+        variance += squares
+        log_sd = math.log(squares / size) / 2 + row[ABSOLUTE] * log_dispersion
+        total += _log_scale_density(row, log_sd)
+        if size > 1:
+            alpha = prior.part_concentration[part]
+            total += alpha * (logs - size * math.log(squares)) + (size - 1) * math.log(2.0)
+            total += math.lgamma(size * alpha) - size * math.lgamma(alpha)
+    pair = 0
+    for a in range(effects):
+        fill(factor[a], 0.0)
+        remaining = math.exp(theta[a]) / (1.0 if prior.gaussian else noise)
+        for b in range(prior.block_first[a], a):
+            angle = theta[effects + pair]
+            factor[a, b] = remaining * math.tanh(angle)
+            secant = math.cosh(angle)
+            remaining /= secant
+            total += prior.correlations[pair, 1] - 2 * prior.correlations[pair, 0] * math.log(
+                secant
+            )
+            pair += 1
+        factor[a, a] = remaining
+    variance *= prior.groups_count
+    squared = noise * noise * (1 + variance) if prior.gaussian else prior.noise_variance + variance
+    for first, size, kind, position in prior.blocks:
+        scale = 1 / squared if kind >= RELATIVE else 1.0
+        mixing = math.exp(-theta[position]) if kind == MIXED else 0.0
+        for j in range(first, first + size):
+            precision[j] = scale * (mixing if kind == MIXED else guess.precision[j])
+    found[LOG_PRIOR], found[NOISE] = total, noise
+    found[DISPERSION], found[SPREAD] = dispersion, math.sqrt(squared)
+
+
+@kernel
+def condition(
+    guess: Guess,
+    reduced: Array,
+    precision: Array,
+    noise: float,
+    root: Array,
+    mean: Array,
+    arguments: Indices,
+) -> float:
+    """The stand-in posterior's mean less the origin, and its precision's factor C: returns log|C|."""
+    size, weight = len(mean), 1 / (noise * noise)
+    for j in range(size):
+        for k in range(size):
+            root[j, k] = reduced[j, k] * weight
+        root[j, j] += precision[j]
+        mean[j] = reduced[j, size] * weight + guess.shift[j] - precision[j] * guess.origin[j]
+    log_determinant = factorise(root, arguments)
+    solve_forward(root, mean)
+    solve_backward(root, mean)
+    return log_determinant
+
+
+@inner
+def place(guess: Guess, root: Array, mean: Array, z: Array, change: Array, beta: Array) -> None:
+    """change = mean + C⁻ᵀz, and beta = origin + change."""
+    copy(z, change)
+    solve_backward(root, change)
+    for j in range(len(beta)):
+        change[j] += mean[j]
+        beta[j] = guess.origin[j] + change[j]
+
+
+@inner
+def coefficient_prior(
+    prior: PriorTables, beta: Array, precision: Array, spread: float, gradient: Array
+) -> float:
+    """The true log prior of the coefficients given θ. Writes its gradient."""
+    total = 0.0
+    for block in range(len(prior.blocks)):
+        first, size, kind, _ = prior.blocks[block]
+        row, own = prior.block_priors[block], beta[first : first + size]
+        if kind < RELATIVE:
+            value, slope = log_density(row, row[UNIT] * own[0])
+            total, gradient[first] = total + value, slope * row[UNIT]
+            continue
+        if kind == MIXED:
+            pull = precision[first]
+            total += size * (math.log(pull) / 2 - LOG_ROOT_2PI) - pull * dot(own, own) / 2
+        else:
+            widened = row[A] * spread * spread + dot(own, own)
+            total += row[LOG_CONSTANT] - (row[A] + size) / 2 * math.log(widened)
+            pull = (row[A] + size) / widened
+        for j in range(size):
+            gradient[first + j] = -pull * own[j]
+    return total + prior.spread_power * math.log(spread)
+
+
+@inner
+def gaussian_fit(reduced: Array, change: Array, noise: float, gradient: Array) -> float:
+    """Minus half the standardised sum of squares. Adds its gradient."""
+    size, weight = len(change), 1 / (noise * noise)
+    squares = reduced[size, size]
+    for j in range(size):
+        pull = reduced[size, j] - dot(change, reduced[j])
+        squares -= change[j] * (reduced[size, j] + pull)
+        gradient[j] += pull * weight
+    return -squares * weight / 2
+
+
+@kernel
+def unpack_each(
+    prior: PriorTables, guess: Guess, points: Array, factors: Array, precisions: Array, found: Array
+) -> None:
+    for m in range(len(points)):
+        unpack(prior, guess, points[m], factors[m], precisions[m], found[m])
+
+
+@kernel
+def place_each(
+    prior: PriorTables,
+    guess: Guess,
+    points: Array,
+    reduced: Array,
+    precisions: Array,
+    found: Array,
+    work: Array,
+    arguments: Indices,
+    betas: Array,
+    out: Array,
+) -> None:
+    """For points (θ, z): the coefficients, and the log of prior × Jacobian × any Gaussian fit."""
+    size = betas.shape[1]
+    root, mean, change, gradient = work[:size], work[size], work[size + 1], work[size + 2]
+    scales, log_determinant = points.shape[1] - size, 0.0
+    for m in range(len(points)):
+        own, noise = reduced[np.int64(m if len(reduced) > 1 else 0)], found[m, NOISE]
+        if scales or not m:
+            log_determinant = condition(guess, own, precisions[m], noise, root, mean, arguments)
+        place(guess, root, mean, points[m][scales:], change, betas[m])
+        total = coefficient_prior(prior, betas[m], precisions[m], found[m, SPREAD], gradient)
+        if prior.gaussian:
+            total += gaussian_fit(own, change, noise, gradient)
+        out[m] = total + found[m, LOG_PRIOR] - log_determinant
+
+
+@kernel
+def log_densities(row: Array, points: Array, out: Array) -> None:
+    for m in range(len(points)):
+        out[m] = log_density(row, points[m])[0]

@@ -1,0 +1,184 @@
+"""The likelihood of a Gaussian response, from cross-products alone."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tercet.arrays import Array, Indices
+from tercet.engines.charts import Chart
+from tercet.engines.optimise import Differenced, maximise
+from tercet.engines.pattern import Pattern
+from tercet.engines.problem import Estimate, Surface, on_boundary, surface_at
+from tercet.engines.reduction import (
+    Products,
+    Reduction,
+    cross_products,
+    effects_from,
+    weighted_gram,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Solution:
+    """Generalised least squares at each of a stack of Λ/sigma."""
+
+    log_determinant: Array  # Half that of V, and for REML of X'V⁻¹X too.
+    coefficients: Array
+    inverse: Array  # (X'V⁻¹X)⁻¹
+    squares: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianProblem:
+    """`products` are of the least-squares residuals from `origin`, so that little cancels."""
+
+    pattern: Pattern
+    block_of: Indices
+    products: Products
+    origin: Array
+    rows: int
+    constant: float  # From the weights.
+    reml: bool = False
+
+    @classmethod
+    def from_rows(
+        cls, pattern: Pattern, block_of: Indices, design: Array, y: Array, weights: Array
+    ) -> Self:
+        gram = weighted_gram(design, weights)
+        origin, residuals = np.zeros(len(design)), y
+        for _ in range(2):  # The second pass removes the first's rounding error.
+            step = np.linalg.solve(gram, design @ (weights * residuals))
+            origin, residuals = origin + step, residuals - step @ design
+        weighted = weights * residuals
+        return cls(
+            pattern=pattern, block_of=block_of, origin=origin, rows=len(y),
+            products=cross_products(pattern, design, weights, weighted, weighted @ residuals),
+            constant=float(np.log(weights).sum() / 2),
+        )  # fmt: skip
+
+    def restricted(self, columns: Array) -> Self:
+        zz, zx, xx = self.products
+        weighted = columns.T @ xx[:-1, :-1]
+        origin = np.linalg.solve(weighted @ columns, weighted @ self.origin)
+        change = np.zeros((columns.shape[1] + 1, len(xx)))
+        change[:-1, :-1] = columns.T
+        change[-1] = [*(self.origin - columns @ origin), 1]
+        products = Products(zz, change @ zx, change @ xx @ change.T)
+        return replace(self, products=products, origin=origin)
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        return Reduction(self.pattern, self.products)
+
+    @property
+    def squares(self) -> float:
+        """The residual sum of squares without group terms."""
+        return float(self.products.xx[-1, -1])
+
+    @property
+    def count(self) -> int:
+        return self.rows - self.reml * len(self.origin)
+
+    def solve(self, relative: Array) -> Solution:
+        log_determinant, reduced = self.reduction(relative)
+        information, cross = reduced[:, :-1, :-1], reduced[:, :-1, -1]
+        sign, log_information = np.linalg.slogdet(information)
+        usable = (sign > 0) & np.isfinite(log_information)
+        if not usable.all():  # Rounding error has swamped an absurdly large variance.
+            information = np.where(usable[:, None, None], information, np.eye(len(self.origin)))
+        inverse = np.linalg.inv(information)
+        shift = (inverse @ cross[..., None])[..., 0]
+        squares = reduced[:, -1, -1] - (shift * cross).sum(axis=1)
+        if self.reml:
+            log_determinant = log_determinant + log_information / 2
+        squares = np.where(usable & (squares > 0), squares, np.nan)
+        return Solution(log_determinant, self.origin + shift, inverse, squares)
+
+    def _loglik(self, log_determinant: Array, squares: Array, variance: Array) -> Array:
+        deviance = self.count * np.log(2 * math.pi * variance) + squares / variance
+        return self.constant - log_determinant - deviance / 2
+
+    def _profiled(self, solution: Solution) -> Array:
+        squares = solution.squares
+        return self._loglik(solution.log_determinant, squares, squares / self.count)
+
+    def first_guess(self, chart: Chart) -> Array:
+        """Relative SDs by the method of moments, taking each effect alone."""
+        zz, zx, _ = self.products
+        variances = np.empty(len(self.block_of))
+        total = self.squares / self.rows
+        noise = total
+        for a, (first, size, levels, start) in enumerate(self.pattern.block):
+            pair = a * (a + 3) // 2
+            own = slice(start + a - first, start + levels * size, size)
+            weights = np.bincount(self.pattern.slot[pair], zz[pair])[self.pattern.begin[own]]
+            between = zx[-1, own] ** 2 @ (1 / np.maximum(weights, 1e-12))
+            within = (self.squares - between) / max(self.rows - levels, 1)
+            variances[a] = (between - levels * within) / weights.sum()
+            noise = min(noise, within)
+        noise = max(total - np.maximum(variances, 0).sum(), noise / 2, 1e-8 * total)
+        return chart.coordinates(np.diag(np.sqrt(np.maximum(variances / noise, 0.01))))
+
+    def fit(self, start: Estimate | None = None) -> Estimate:
+        chart, converged = Chart(self.block_of), True
+        x = np.empty(0)
+        if chart.size:
+            objective = Differenced(lambda x: self._profiled(self.solve(chart.factors(x))))
+            guess = self.first_guess(chart)
+            if start is not None:
+                guess = chart.loosened(chart.coordinates(start.factor / start.dispersion))
+            found = maximise(objective, guess, tolerance=1e-11)
+            found = on_boundary(objective, found, chart.size)
+            x, converged = found.x, found.converged
+        relative = chart.factors(x[None])
+        solution = self.solve(relative)
+        sigma = math.sqrt(solution.squares[0] / self.count)
+        return Estimate(
+            loglik=float(self._profiled(solution)[0]), coefficients=solution.coefficients[0],
+            factor=relative[0] * sigma, dispersion=sigma, converged=converged,
+        )  # fmt: skip
+
+    def covariance(self, estimate: Estimate) -> Array:
+        relative = estimate.factor[None] / estimate.dispersion
+        return self.solve(relative).inverse[0] * estimate.dispersion**2
+
+    def surface(self, estimate: Estimate, chart: Chart) -> Surface:
+        """With the coefficients profiled out."""
+        unit = estimate.dispersion
+
+        def loglik(x: Array) -> Array:
+            sigma = np.exp(np.clip(x[:, -1], -100, 100))
+            solution = self.solve(chart.factors(x[:, :-1]) / sigma[:, None, None])
+            return self._loglik(solution.log_determinant, solution.squares, (sigma * unit) ** 2)
+
+        best = np.append(chart.coordinates(estimate.factor / unit), 0.0)
+        return surface_at(Differenced(loglik, chart.loosened), best, unit)
+
+    def contrast_surface(self, estimate: Estimate, contrast: Array) -> Surface:
+        """Of Λ/sigma and, last, the contrast's distance from its estimate in standard errors."""
+        chart = Chart(self.block_of)
+        centre = contrast @ estimate.coefficients
+        error = math.sqrt(contrast @ self.covariance(estimate) @ contrast)
+
+        def loglik(x: Array) -> Array:
+            solution = self.solve(chart.factors(x[:, :-1]))
+            gap = solution.coefficients @ contrast - centre - error * x[:, -1]
+            squares = solution.squares + gap**2 / (solution.inverse @ contrast @ contrast)
+            return self._profiled(replace(solution, squares=squares))
+
+        best = np.append(chart.coordinates(estimate.factor / estimate.dispersion), 0.0)
+        return surface_at(Differenced(loglik, chart.loosened), best, error)
+
+    def group_effects(self, estimate: Estimate) -> Array:
+        return self.effects_given(estimate.coefficients, estimate.factor, estimate.dispersion)
+
+    def effects_given(
+        self, coefficients: Array, factor: Array, sigma: float, noise: Array | float = 0.0
+    ) -> Array:
+        """The group effects' mean or, with standard normal `noise`, a draw."""
+        elimination = self.reduction.at(factor / sigma)
+        u = elimination.spherical(coefficients - self.origin, sigma * noise)
+        return effects_from(self.pattern, factor / sigma, u)

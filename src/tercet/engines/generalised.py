@@ -1,0 +1,190 @@
+"""The likelihood of a response that is not Gaussian, with any group effects integrated out."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+
+from tercet.arrays import Array, Indices
+from tercet.engines.charts import Chart
+from tercet.engines.laplace import Laplace
+from tercet.engines.optimise import maximise
+from tercet.engines.pattern import Pattern, make_pattern
+from tercet.engines.problem import NEARLY_ZERO, Estimate, Surface, on_boundary, surface_at
+from tercet.engines.quadrature import NODE_COUNTS, Groups, Quadrature, sort_into_groups
+from tercet.engines.reduction import effects_from, weighted_gram
+from tercet.engines.rows import Rows, row_derivatives
+
+
+class Integrator(Protocol):
+    def value(self, base: Array, factor: Array, dispersion: float) -> float:
+        """The log-likelihood, given the linear predictor without group effects."""
+
+    def __call__(self, base: Array, factor: Array, dispersion: float) -> tuple[float, Array, Array]:
+        """The same, with its derivatives in that predictor and in Λ."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Ungrouped:
+    rows: Rows
+
+    def value(self, base: Array, factor: Array, dispersion: float) -> float:
+        return row_derivatives(self.rows, base, dispersion)[0]
+
+    def __call__(self, base: Array, factor: Array, dispersion: float) -> tuple[float, Array, Array]:
+        return *row_derivatives(self.rows, base, dispersion)[:2], factor
+
+
+class LogLikelihood:
+    """As a function of a chart's coordinates, the dispersion if any, and the coefficients."""
+
+    def __init__(self, problem: "GeneralisedProblem", chart: Chart) -> None:
+        self.problem, self.chart, self.integrator = problem, chart, problem.integrator()
+        self.scales = chart.size + problem.dispersed
+        size, rows = problem.design.shape
+        self.patience = max(8, size) if chart.size else 1 if rows * size**2 < 1e6 else 5
+
+    def pack(self, estimate: Estimate) -> Array:
+        dispersion = [estimate.dispersion] * self.problem.dispersed
+        coordinates = self.chart.coordinates(estimate.factor)
+        return np.concatenate([coordinates, dispersion, estimate.coefficients])
+
+    def unpack(self, x: Array) -> tuple[Array, Array, float]:
+        base = x[self.scales :] @ self.problem.design + self.problem.offset
+        dispersion = abs(float(x[self.chart.size])) if self.problem.dispersed else 0.0
+        return base, self.chart.factors(x[None, : self.chart.size])[0], dispersion
+
+    def __call__(self, x: Array) -> tuple[float, Array]:
+        base, factor, dispersion = self.unpack(x)
+        value, scores, in_factor = self.integrator(base, factor, dispersion)
+        gradient, at = np.zeros(len(x)), self.chart.size
+        if not value > -1e290:
+            return -np.inf, gradient
+        gradient[self.scales :] = self.problem.design @ scores
+        if at:
+            gradient[:at] = self.chart.pull_back(x[:at], in_factor)
+        if self.problem.dispersed:
+            step = 1e-4 * max(dispersion, 1e-2)
+            up, down = (self.integrator.value(base, factor, x[at] + h) for h in (step, -step))
+            gradient[at] = (up - down) / (2 * step)
+        return value, gradient
+
+    def curvature(self, x: Array, central: bool = False) -> Array:
+        """By differences of the gradient, except among the coefficients of a model without groups."""
+        differenced = len(x) if self.chart.size else self.scales
+        matrix = np.empty((len(x), len(x)))
+        if not self.chart.size:
+            base, _, dispersion = self.unpack(x)
+            weights = row_derivatives(self.problem.rows, base, dispersion)[2]
+            matrix[differenced:, differenced:] = weighted_gram(self.problem.design, weights)
+        here = self(x)[1] if differenced and not central else 0.0
+        for j in range(differenced):
+            step = np.zeros(len(x))
+            step[j] = 1e-4 * max(abs(x[j]), 0.1) if j < self.scales else 1e-5
+            behind = self(x - step)[1] if central else here
+            matrix[j] = (behind - self(x + step)[1]) / ((1 + central) * step[j])
+        matrix[differenced:, :differenced] = matrix[:differenced, differenced:].T
+        return (matrix + matrix.T) / 2
+
+    def loosen(self, x: Array) -> Array:
+        x = self.chart.loosened(x)
+        if self.problem.dispersed and abs(x[self.chart.size]) < NEARLY_ZERO:
+            x[self.chart.size] = 0.1
+        return x
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeneralisedProblem:
+    rows: Rows
+    design: Array
+    offset: Array
+    guess: Array  # A rough linear predictor for each row.
+    dispersed: bool
+    pattern: Pattern
+    block_of: Indices
+    nodes: int = 1  # Of the quadrature; 1 is the Laplace approximation.
+
+    def restricted(self, columns: Array) -> Self:
+        return replace(self, design=columns.T @ self.design)
+
+    def ungrouped(self) -> Self:
+        pattern = make_pattern([], [], len(self.offset))
+        return replace(self, pattern=pattern, block_of=np.empty(0, int), nodes=1)
+
+    @property
+    def one_intercept(self) -> bool:
+        return len(self.block_of) == 1 and bool((self.pattern.z == 1).all())
+
+    @cached_property
+    def groups(self) -> Groups:
+        return sort_into_groups(self.rows, self.pattern.place[0])
+
+    def integrator(self) -> Integrator:
+        if not len(self.block_of):
+            return _Ungrouped(self.rows)
+        if self.nodes > 1:
+            return Quadrature(self.groups, self.nodes)
+        return Laplace(self.rows, self.pattern)
+
+    def enough_nodes(
+        self, coefficients: Array, factor: Array, dispersion: float, tolerance: float
+    ) -> int:
+        """The fewest nodes that agree, at this point, with the next two counts on the list."""
+        base = coefficients @ self.design + self.offset
+        tolerance = max(tolerance, 2e-8 * len(base))
+        values: list[float] = []
+        for nodes in NODE_COUNTS:
+            values.append(Quadrature(self.groups, nodes).value(base, factor, dispersion))
+            if len(values) > 2 and np.ptp(values[-3:]) < tolerance:
+                return NODE_COUNTS[len(values) - 3]
+        return NODE_COUNTS[-1]
+
+    def _first_guess(self) -> Estimate:
+        # The design is orthonormal, so this is least squares.
+        coefficients = self.design @ (self.guess - self.offset) / len(self.offset)
+        return Estimate(
+            loglik=-np.inf, coefficients=coefficients, factor=0.5 * np.eye(len(self.block_of)),
+            dispersion=0.5, converged=False,
+        )  # fmt: skip
+
+    def fit(self, start: Estimate | None = None) -> Estimate:
+        objective = LogLikelihood(self, Chart(self.block_of))
+        found = maximise(objective, objective.loosen(objective.pack(start or self._first_guess())))
+        if start is not None and not found.converged:
+            return self.fit()
+        found = on_boundary(objective, found, objective.scales)
+        _, factor, dispersion = objective.unpack(found.x)
+        return Estimate(
+            loglik=found.value, coefficients=found.x[objective.scales :], factor=factor,
+            dispersion=dispersion, converged=found.converged,
+        )  # fmt: skip
+
+    def surface(self, estimate: Estimate, chart: Chart) -> Surface:
+        objective = LogLikelihood(self, chart)
+        return surface_at(objective, objective.pack(estimate))
+
+    def information(self, estimate: Estimate) -> Array:
+        """Observed, for all parameters, the coefficients last."""
+        objective = LogLikelihood(self, Chart(self.block_of))
+        return objective.curvature(objective.pack(estimate), central=True)
+
+    def group_effects(self, estimate: Estimate) -> Array:
+        laplace = Laplace(self.rows, self.pattern)
+        base = estimate.coefficients @ self.design + self.offset
+        laplace.value(base, estimate.factor, estimate.dispersion)
+        return effects_from(self.pattern, estimate.factor, laplace.mode)
+
+    def escape_directions(self, estimate: Estimate) -> Array:
+        """Under separation, a basis of the coefficients that no finite value fits best.
+
+        Rows fitted perfectly say nothing more; these are the directions that the rest leave free.
+        Only the fixed effects matter, so call it on a model without groups.
+        """
+        base = estimate.coefficients @ self.design + self.offset
+        _, scores, weights = row_derivatives(self.rows, base, estimate.dispersion)
+        perfect = np.abs(scores) + weights < 1e-7
+        if not perfect.any():
+            return np.empty((len(self.design), 0))
+        values, vectors = np.linalg.eigh(weighted_gram(self.design, 1.0 - perfect))
+        return vectors[:, values < 1e-12 * len(base)]

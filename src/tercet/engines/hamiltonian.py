@@ -1,0 +1,274 @@
+"""Compiled Markov transitions for any latent Gaussian model.
+
+The state is standard normal scores for θ, the coefficients and the group effects. Its density is
+N(0, I) × exp(residual). Metropolis steps move θ, and Hamiltonian steps move the rest, with the
+normal part integrated exactly as a rotation (Shahbaba et al. 2014, split Hamiltonian Monte Carlo).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tercet.arrays import Array, Indices
+from tercet.engines.compiled import inner, kernel
+from tercet.engines.dense import dot, solve_forward
+from tercet.engines.density import (
+    DISPERSION,
+    LOG_PRIOR,
+    NOISE,
+    SPREAD,
+    Guess,
+    coefficient_prior,
+    condition,
+    gaussian_fit,
+    place,
+    unpack,
+)
+from tercet.engines.pattern import Pattern
+from tercet.engines.proposal import Proposal, transform
+from tercet.engines.reduction import Products, eliminate
+from tercet.engines.rows import LOG_ROOT_2PI, Rows, evaluate_rows, linear_predictor, normaliser
+from tercet.engines.sparse import (
+    add_effects,
+    copy,
+    scale_effects,
+    solve_lower,
+    solve_upper,
+    sum_by_effect,
+)
+from tercet.models.prior_tables import PriorTables
+
+ETA, VALUE, SCORE, WEIGHT = range(4)  # Rows of `by_row`.
+SPHERICAL, EFFECTS, SPARE = range(3)  # Rows of `by_effect`.
+CHANGE, BETA, SLOPE, POINT = range(3, 7)  # Rows of `small`, after the proposal's three.
+POSITION, GRADIENT, TRIAL, TRIAL_GRADIENT, MOMENTUM = range(5)  # Rows of `state`.
+CONSTANT = 4  # After the entries that `unpack` finds.
+STEP, STRIDE = range(2)  # Entries of `tuning`.
+MOST_STEPS = 150
+
+
+class Model(NamedTuple):
+    prior: PriorTables
+    guess: Guess
+    proposal: Proposal
+    pattern: Pattern
+    products: Products
+    rows: Rows
+    design: Array
+    offset: Array
+    count: int  # Of rows.
+    constant: float  # Of a Gaussian likelihood.
+
+
+class Work(NamedTuple):
+    """The first eight are pairs: one for the present θ, and one for a proposed θ."""
+
+    factor: Array
+    transposed: Array
+    values: Array
+    solved: Array
+    reduced: Array
+    root: Array
+    vectors: Array  # The stand-in prior's precisions, and the stand-in posterior's mean.
+    found: Array
+    by_row: Array
+    by_effect: Array
+    small: Array
+    state: Array
+    arguments: Indices
+
+
+@inner
+def _prepare(model: Model, work: Work, side: int, scores: Array) -> None:
+    """Factorise for the θ that these scores give."""
+    found, factor, transposed = work.found[side], work.factor[side], work.transposed[side]
+    precision, point = work.vectors[side, 0], work.small[POINT]
+    transform(model.proposal, scores, point, work.small)
+    unpack(model.prior, model.guess, point, factor, precision, found)
+    for a in range(len(factor)):
+        for b in range(len(factor)):
+            transposed[a, b] = factor[b, a]
+    log_determinant = eliminate(
+        model.pattern, model.products, factor, transposed, work.values[side], work.solved[side],
+        work.reduced[side], work.arguments,
+    )  # fmt: skip
+    log_determinant += condition(
+        model.guess, work.reduced[side], precision, found[NOISE], work.root[side],
+        work.vectors[side, 1], work.arguments,
+    )  # fmt: skip
+    if model.prior.gaussian:
+        constant = model.constant - model.count * (math.log(found[NOISE]) + LOG_ROOT_2PI)
+    else:
+        constant = normaliser(model.rows, found[DISPERSION])
+    found[CONSTANT] = constant + found[LOG_PRIOR] - log_determinant + len(point) * LOG_ROOT_2PI
+
+
+@inner
+def _fit_rows(model: Model, work: Work, side: int, z: Array, gradient: Array) -> float:
+    """The log-likelihood with the group effects' prior. Writes its gradient in their scores z."""
+    pattern, by_row, size = model.pattern, work.by_row, len(model.design)
+    u, effects, spare = work.by_effect[SPHERICAL], work.by_effect[EFFECTS], work.by_effect[SPARE]
+    solved, noise, slope = work.solved[side], work.found[side, NOISE], work.small[SLOPE]
+    first = np.int64(0)
+    linear_predictor(model.design, model.offset, first, work.small[BETA][:size], by_row[ETA])
+    copy(z, u)
+    for j in range(size + 1):
+        amount, column = (-work.small[CHANGE, j] if j < size else 1.0) / noise, solved[j]
+        for k in range(len(u)):
+            u[k] += amount * column[k]
+    solve_upper(pattern, work.values[side], u)
+    scale_effects(pattern, work.factor[side], u, effects)
+    for k in range(len(u)):
+        effects[k] *= noise
+    add_effects(pattern, effects, by_row[ETA])
+    dispersion = work.found[side, DISPERSION]
+    value = evaluate_rows(
+        model.rows, first, by_row[ETA], dispersion, by_row[VALUE], by_row[SCORE], by_row[WEIGHT]
+    )
+    sum_by_effect(pattern, by_row[SCORE], spare)
+    scale_effects(pattern, work.transposed[side], spare, gradient)
+    for k in range(len(u)):
+        gradient[k] = gradient[k] * noise - u[k]
+    solve_lower(pattern, work.values[side], gradient)
+    for j in range(size):
+        slope[j] += dot(by_row[SCORE], model.design[j]) - dot(gradient, solved[j]) / noise
+    return value - dot(u, u) / 2
+
+
+@inner
+def _residual(model: Model, work: Work, side: int, scores: Array, gradient: Array) -> float:
+    """log(posterior / standard normal) at these scores. Writes its gradient, except in θ's."""
+    small, size, found = work.small, len(model.guess.origin), work.found[side]
+    point = small[POINT]
+    head, scales = len(point), len(point) - size
+    change, beta, slope = small[CHANGE][:size], small[BETA][:size], small[SLOPE][:size]
+    total = found[CONSTANT] + transform(model.proposal, scores, point, small)
+    place(model.guess, work.root[side], work.vectors[side, 1], point[scales:], change, beta)
+    total += coefficient_prior(model.prior, beta, work.vectors[side, 0], found[SPREAD], slope)
+    if model.prior.gaussian:
+        total += gaussian_fit(work.reduced[side], change, found[NOISE], slope)
+    else:
+        total += _fit_rows(model, work, side, scores[head:], gradient[head:])
+    solve_forward(work.root[side], slope)
+    own = gradient[scales:head]
+    for j in range(size):
+        row = model.proposal.root[scales + j][scales:]
+        own[j] = 0.0
+        for k in range(j + 1):
+            own[k] += row[k] * slope[j]
+    for j in range(scales, head):
+        gradient[j] = gradient[j] * small[1, j] + small[2, j]
+    for j in range(len(scores)):
+        gradient[j] += scores[j]
+    total += dot(scores, scores) / 2
+    return total if total < math.inf else -math.inf
+
+
+@inner
+def _trajectory(
+    model: Model, work: Work, side: int, temperature: float, step: float, steps: int
+) -> tuple[float, float]:
+    """Move the trial state. Returns its residual, and the fall in the normal part's energy."""
+    scales = work.small.shape[1] - len(model.guess.origin)
+    trial, gradient = work.state[TRIAL], work.state[TRIAL_GRADIENT]
+    x, force, momentum = trial[scales:], gradient[scales:], work.state[MOMENTUM][scales:]
+    energy, residual = (dot(x, x) + dot(momentum, momentum)) / 2, 0.0
+    kick, cosine, sine = temperature * step / 2, math.cos(step), math.sin(step)
+    for _ in range(steps):
+        for j in range(len(x)):
+            pushed = momentum[j] + kick * force[j]
+            x[j], momentum[j] = cosine * x[j] + sine * pushed, cosine * pushed - sine * x[j]
+        residual = _residual(model, work, side, trial, gradient)
+        if residual == -math.inf:
+            return residual, 0.0
+        for j in range(len(x)):
+            momentum[j] += kick * force[j]
+    return residual, energy - (dot(x, x) + dot(momentum, momentum)) / 2
+
+
+@inner
+def _keep(work: Work, point: Array, beta: Array, effects: Array) -> None:
+    """Accept the trial state, which is the one last evaluated."""
+    copy(work.state[TRIAL], work.state[POSITION])
+    copy(work.state[TRIAL_GRADIENT], work.state[GRADIENT])
+    copy(work.small[POINT], point)
+    copy(work.small[BETA], beta)
+    copy(work.by_effect[EFFECTS], effects)
+
+
+@kernel
+def advance(
+    model: Model,
+    work: Work,
+    temperatures: Array,
+    head_noise: Array,
+    tail_noise: Array,
+    theta_noise: Array,
+    uniforms: Array,
+    tuning: Array,
+    adapting: float,
+    moments: Array,
+    points: Array,
+    betas: Array,
+    effects: Array,
+    residuals: Array,
+) -> None:
+    """One transition for each temperature, the power to which exp(residual) is raised.
+
+    At temperature 0 the state is replaced by the noise. `theta_noise` is transitions × moves × θ;
+    the first move is an independent draw, and the others stay near. `uniforms` has two more
+    columns than moves. Each transition writes a row of `points`, `betas` and `effects`, and the
+    residuals before and after its Hamiltonian step. `moments`, unless empty, sums `by_row`.
+    """
+    state, head, scales = work.state, work.small.shape[1], theta_noise.shape[2]
+    trial, side, residual = state[TRIAL], np.int64(0), 0.0
+    for i in range(len(temperatures)):
+        temperature, point, beta, effect = temperatures[i], points[i], betas[i], effects[i]
+        if i == 0 or temperature == 0:
+            copy(state[POSITION], trial)
+            if temperature == 0:
+                copy(head_noise[i], trial[:head])
+                copy(tail_noise[i], trial[head:])
+            _prepare(model, work, side, trial)
+            residual = _residual(model, work, side, trial, state[TRIAL_GRADIENT])
+            _keep(work, point, beta, effect)
+        else:
+            copy(points[i - 1], point)
+            copy(betas[i - 1], beta)
+            copy(effects[i - 1], effect)
+        for move in range(theta_noise.shape[1]):
+            stride = tuning[STRIDE] if move else 1.0
+            copy(state[POSITION], trial)
+            for j in range(scales):
+                trial[j] = math.sqrt(1 - stride**2) * trial[j] + stride * theta_noise[i, move, j]
+            _prepare(model, work, 1 - side, trial)
+            proposed = _residual(model, work, 1 - side, trial, state[TRIAL_GRADIENT])
+            accepted = math.log(uniforms[i, 2 + move]) < proposed - residual
+            if accepted:
+                side, residual = 1 - side, proposed
+                _keep(work, point, beta, effect)
+            if move:
+                tuning[STRIDE] = min(stride * math.exp(adapting * (accepted - 0.35)), 1.0)
+        residuals[i, 0] = residual
+        if temperature > 0:
+            copy(state[POSITION], trial)
+            copy(state[GRADIENT], state[TRIAL_GRADIENT])
+            copy(head_noise[i], state[MOMENTUM][:head])
+            copy(tail_noise[i], state[MOMENTUM][head:])
+            # One trajectory in ten takes finer steps, for corners that the usual ones cannot enter.
+            fine = uniforms[i, 1] < 0.1
+            steps = min(math.ceil(math.pi / 2 / tuning[STEP]), MOST_STEPS) * (3 if fine else 1)
+            step = min(math.pi / 2 / steps, tuning[STEP]) * (0.8 + 0.4 * uniforms[i, 1])
+            proposed, fall = _trajectory(model, work, side, temperature, step, steps)
+            gain = temperature * (proposed - residual) + fall
+            if math.log(uniforms[i, 0]) < gain:
+                residual = proposed
+                _keep(work, point, beta, effect)
+                for kind in range(len(moments)):
+                    for j in range(model.count):
+                        moments[kind, j] += work.by_row[kind, j] if kind != VALUE else 1.0
+            if not fine:
+                chance = math.exp(min(gain, 0.0)) if gain > -50 else 0.0
+                tuning[STEP] = min(tuning[STEP] * math.exp(adapting * (chance - 0.8)), 1.6)
+        residuals[i, 1] = residual

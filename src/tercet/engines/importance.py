@@ -1,0 +1,146 @@
+"""Independent proposals: Metropolis draws and lattice importance sampling from one fitted map."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from tercet.arrays import Array, Indices
+from tercet.engines.compiled import kernel
+from tercet.engines.proposal import Proposal, fit_proposal, propose
+from tercet.engines.rows import LOG_ROOT_2PI
+from tercet.engines.sampler import CHAINS, Plan, Sample, log_mean_exp, stream
+from tercet.engines.target import Target
+from tercet.engines.threads import check_stop, run_all
+
+# Korobov lattices, as size: multiplier. Each minimises the product of the P2 errors of its first
+# 2 to 8 dimensions, with weights of 1/4.
+LATTICES = {13: 2, 61: 19, 251: 60, 1021: 223}
+WIDE_SHARE = 1 / 16  # Of the proposals, made wider in case the map's tails are too short.
+
+
+@cache
+def _lattice(size: int, dimensions: int) -> Array:
+    steps = np.array([pow(LATTICES[size], j, size) for j in range(dimensions)], dtype=np.int64)
+    return np.arange(size)[:, None] * steps % size / size
+
+
+@kernel
+def _metropolis(log_weights: Array, thresholds: Array, state: int, chosen: Indices) -> None:
+    for i in range(len(chosen)):
+        if log_weights[i] + thresholds[i] > log_weights[state]:
+            state = i
+        chosen[i] = state
+
+
+def _effective(log_weights: Array) -> float:
+    if not np.isfinite(log_weights.max()):
+        return 0.0
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
+@dataclass(frozen=True)
+class Independent:
+    target: Target
+    proposal: Proposal
+    seed: int
+    efficiency: float = 0.0  # Effective draws per proposal.
+
+    def _weigh(self, scores: Array, log_density: Array) -> tuple[Array, Array, Array]:
+        points, log_jacobians = propose(self.proposal, scores)
+        values, betas = self.target(points)
+        return values + log_jacobians - log_density, points, betas
+
+    def _propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        active = self.target.active
+        scores = rng.standard_normal((count, self.target.size))
+        width = 1 + 2 / math.sqrt(active + 1)
+        scores[rng.random(count) < WIDE_SHARE, :active] *= width
+        squares = np.einsum("ij,ij->i", scores[:, :active], scores[:, :active])
+        odds = WIDE_SHARE / (1 - WIDE_SHARE) / width**active
+        mixture = np.log1p(odds * np.exp(np.minimum(squares * (1 - width**-2) / 2, 700)))
+        return self._weigh(scores, mixture - np.einsum("ij,ij->i", scores, scores) / 2)
+
+    def adapted(self) -> "Independent":
+        """Refit the proposal to its own weighted draws until that stops helping."""
+        target, rng, best, sampler = self.target, stream(self.seed, "adapt"), self, self
+        count = 128 if target.cost > 3e4 else 1024
+        for attempt in range(12):
+            log_weights, points, _ = sampler._propose(count, rng)
+            efficiency = _effective(log_weights) / count
+            stalled = efficiency < 1.1 * best.efficiency
+            if efficiency > best.efficiency:
+                best = Independent(target, sampler.proposal, self.seed, efficiency)
+            hopeless = attempt >= 3 and best.efficiency < 0.03
+            if efficiency > 0.72 or hopeless or (stalled and attempt >= 2):
+                break
+            count = min(max(count, 512, 20 * target.active), 8192) * (1 + (attempt == 1))
+            if not efficiency:
+                continue
+            # Flatten uneven weights, so that the refit moves part of the way and stays wide.
+            needed = min(60 + 4 * target.active, np.isfinite(log_weights).sum() / 2)
+            while _effective(log_weights) < needed:
+                log_weights = log_weights * 0.7
+            weights = np.exp(log_weights - log_weights.max())
+            if _effective(log_weights) > 20:
+                proposal = fit_proposal(points, weights, _effective(log_weights), target.active)
+                sampler = Independent(target, proposal, self.seed)
+        return best
+
+    def samples(self) -> Iterator[tuple[Sample, float]]:
+        """Ever longer chains, each with its cost."""
+        cost, rngs = self.target.cost, [stream(self.seed, "chain", c) for c in range(CHAINS)]
+        needed = 330 * (2 / self.efficiency - 1)
+        length = 2 * int(max(min(5e7 / CHAINS / cost, 4000), needed) / 2)
+        pools: list[list[tuple[Array, Array, Array]]] = [[] for _ in rngs]
+
+        def extend(chain: int) -> tuple[Array, Array]:
+            pool, rng = pools[chain], rngs[chain]
+            pool.append(self._propose(length - sum(len(part[0]) for part in pool), rng))
+            log_weights, points, betas = (np.concatenate(part) for part in zip(*pool, strict=True))
+            # A start drawn by weight is already close to the posterior.
+            start = int(np.argmax(log_weights[:256] + rng.gumbel(size=256)))
+            chosen = np.empty(length, np.int64)
+            _metropolis(log_weights, rng.standard_exponential(length), start, chosen)
+            return points.take(chosen, axis=0), betas.take(chosen, axis=0)
+
+        while True:
+            points, betas = zip(
+                *run_all(extend, range(CHAINS), CHAINS * length * cost), strict=True
+            )
+            yield Sample(self.target, np.array(points), np.array(betas)), CHAINS * length * cost
+            length *= 2
+
+    @property
+    def plan(self) -> Plan:
+        affordable = [size for size in LATTICES if size * self.target.cost < 1e6]
+        return Plan(min(max(affordable, default=13), 251 if self.target.active < 3 else 1021), 0)
+
+    def replicate_cost(self, plan: Plan) -> float:
+        return plan.size * self.target.cost
+
+    def log_evidences(self, plan: Plan, replicates: range) -> Array:
+        """An unbiased estimate of the evidence from each random shift of a lattice."""
+        target, active = self.target, self.target.active
+        # Weights that fade towards the edges of the cube are what make a lattice converge fast.
+        width = min(1 + 0.9 / max(active, 1), 1.45)
+
+        def estimate(batch: range) -> Array:
+            check_stop()
+            shifts = np.array([stream(self.seed, "shift", r).random(active) for r in batch])
+            cube = _lattice(plan.size, active) + shifts[:, None]
+            normal = ndtri(cube - (cube >= 1)).reshape(len(batch) * plan.size, active)
+            scores = np.zeros((len(normal), target.size))
+            scores[:, :active] = width * normal
+            log_density = -np.einsum("ij,ij->i", normal, normal) / 2 - active * math.log(width)
+            log_weights = self._weigh(scores, log_density - target.size * LOG_ROOT_2PI)[0]
+            return log_mean_exp(log_weights.reshape(len(batch), plan.size))
+
+        batches = [replicates[first : first + 4] for first in range(0, len(replicates), 4)]
+        return np.concatenate(
+            run_all(estimate, batches, len(replicates) * self.replicate_cost(plan))
+        )

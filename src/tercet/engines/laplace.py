@@ -1,0 +1,206 @@
+"""The Laplace approximation to the likelihood of any group terms, with its exact gradient."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tercet.arrays import Array, Indices
+from tercet.engines.compiled import inner, kernel
+from tercet.engines.dense import dot, lapack_arguments
+from tercet.engines.pattern import Pattern, factorisation_cost
+from tercet.engines.rows import Rows, evaluate_rows, normaliser, weight_slopes
+from tercet.engines.sparse import (
+    add_effects,
+    cell_products,
+    copy,
+    factorise_effects,
+    fill,
+    invert_on_pattern,
+    scale_effects,
+    solve_lower,
+    solve_upper,
+    sum_by_effect,
+)
+from tercet.engines.threads import LONGEST_CALL
+
+MOST_STEPS = 100
+# Rows of the work arrays: by row of data (after the four that weight_slopes uses), and by effect.
+ETA, SCORE, WEIGHT, SLOPE = 4, 5, 6, 7
+MODE, TRIAL, STEP, SPARE = range(4)
+
+
+class Work(NamedTuple):
+    by_row: Array
+    by_effect: Array
+    products: Array
+    values: Array
+    inverse: Array
+    arguments: Indices
+
+
+@inner
+def _joint(
+    rows: Rows,
+    pattern: Pattern,
+    base: Array,
+    factor: Array,
+    dispersion: float,
+    u: Array,
+    work: Work,
+) -> float:
+    by_row = work.by_row
+    scale_effects(pattern, factor, u, work.by_effect[SPARE])
+    copy(base, by_row[ETA])
+    add_effects(pattern, work.by_effect[SPARE], by_row[ETA])
+    first = np.int64(0)
+    value = evaluate_rows(
+        rows, first, by_row[ETA], dispersion, by_row[0], by_row[SCORE], by_row[WEIGHT]
+    )
+    return value - dot(u, u) / 2
+
+
+@kernel
+def _newton_steps(
+    rows: Rows,
+    pattern: Pattern,
+    base: Array,
+    factor: Array,
+    transposed: Array,
+    dispersion: float,
+    work: Work,
+    steps: int,
+) -> tuple[float, bool]:
+    """Move u towards its mode. Returns the Laplace value, and whether the mode was reached."""
+    u, trial, step = work.by_effect[MODE], work.by_effect[TRIAL], work.by_effect[STEP]
+    value = _joint(rows, pattern, base, factor, dispersion, u, work)
+    for _ in range(steps):
+        cell_products(pattern, work.by_row[WEIGHT], work.products)
+        log_determinant = factorise_effects(
+            pattern, work.products, factor, work.values, work.arguments
+        )
+        sum_by_effect(pattern, work.by_row[SCORE], work.by_effect[SPARE])
+        scale_effects(pattern, transposed, work.by_effect[SPARE], step)
+        for j in range(len(u)):
+            step[j] -= u[j]
+        solve_lower(pattern, work.values, step)
+        gain = dot(step, step)
+        solve_upper(pattern, work.values, step)
+        # The determinant's error is of first order in the step, so the step must be tiny.
+        if not gain > 1e-19 * len(base) or dot(step, step) < 1e-22 * len(u):
+            return value - log_determinant + normaliser(rows, dispersion), True
+        length, before = 1.0, value
+        while True:
+            for j in range(len(u)):
+                trial[j] = u[j] + length * step[j]
+            value = _joint(rows, pattern, base, factor, dispersion, trial, work)
+            if value >= before - 1e-9 * (1 + abs(before)):
+                break
+            length /= 4
+            if length < 1e-20:
+                return -math.inf, True
+        copy(trial, u)
+    return -math.inf, False
+
+
+@kernel
+def _gradient(
+    rows: Rows,
+    pattern: Pattern,
+    factor: Array,
+    transposed: Array,
+    dispersion: float,
+    work: Work,
+    scores: Array,
+    in_factor: Array,
+    small: Array,
+) -> None:
+    """Derivatives in the linear predictor and in Λ, at the mode.
+
+    With S = (LL')⁻¹ and z̃ = Λ'z, the determinant changes by Σ z̃'Sz̃ dw + 2 Σ w z̃'S dz̃. The mode's
+    own movement is carried by one adjoint solve.
+    """
+    by_row, effects, size = work.by_row, len(factor), len(scores)
+    u, adjoint, spare = work.by_effect[MODE], work.by_effect[STEP], work.by_effect[SPARE]
+    copy(work.values, work.inverse)
+    invert_on_pattern(pattern, work.inverse, spare, work.arguments)
+    weight_slopes(rows, np.int64(0), by_row[ETA], dispersion, by_row, by_row[SLOPE])
+    scaled, pulled = small[0], small[1]
+    for a in range(effects):
+        fill(in_factor[a], 0.0)
+    for i in range(size):
+        for a in range(effects):
+            scaled[a] = pulled[a] = 0.0
+            for c in range(effects):
+                scaled[a] += transposed[a, c] * pattern.z[c, i]
+        pair, leverage = 0, 0.0
+        for a in range(effects):
+            for b in range(a + 1):
+                entry = work.inverse[pattern.slot[pair, pattern.cell[i]]]
+                pulled[a] += entry * scaled[b]
+                pulled[b] += entry * scaled[a] if b < a else 0.0
+                pair += 1
+        for a in range(effects):
+            leverage += scaled[a] * pulled[a]
+            for c in range(effects):
+                in_factor[c, a] -= by_row[WEIGHT, i] * pattern.z[c, i] * pulled[a]
+        scores[i] = -0.5 * leverage * by_row[SLOPE, i]
+    sum_by_effect(pattern, scores, spare)
+    scale_effects(pattern, transposed, spare, adjoint)
+    solve_lower(pattern, work.values, adjoint)
+    solve_upper(pattern, work.values, adjoint)
+    scale_effects(pattern, factor, adjoint, spare)
+    fill(by_row[0], 0.0)
+    add_effects(pattern, spare, by_row[0])
+    for i in range(size):
+        scores[i] += by_row[SCORE, i] - by_row[WEIGHT, i] * by_row[0, i]
+    for a in range(effects):
+        for c in range(pattern.block[a, 0], pattern.block[a, 0] + pattern.block[a, 1]):
+            total = 0.0
+            for i in range(size):
+                at = pattern.place[a, i]
+                total += pattern.z[c, i] * (scores[i] * u[at] + by_row[SCORE, i] * adjoint[at])
+            in_factor[c, a] += total
+
+
+class Laplace:
+    """Integrates the group effects out. Each call starts from the mode that the last one found."""
+
+    def __init__(self, rows: Rows, pattern: Pattern) -> None:
+        self.rows, self.pattern = rows, pattern
+        entries = len(pattern.row)
+        self.work = Work(
+            np.empty((8, len(rows.y))), np.zeros((4, len(pattern.begin))),
+            np.empty(pattern.slot.shape), np.empty(entries), np.empty(entries), lapack_arguments(),
+        )  # fmt: skip
+        cost = factorisation_cost(pattern) + 20 * pattern.z.size
+        self.steps = int(np.clip(LONGEST_CALL / cost, 1, MOST_STEPS))
+
+    @property
+    def mode(self) -> Array:
+        return self.work.by_effect[MODE]
+
+    def value(self, base: Array, factor: Array, dispersion: float) -> float:
+        transposed = np.ascontiguousarray(factor.T)
+        for _ in range(2):  # The last mode can be a hopeless start; zero is the second.
+            for _ in range(MOST_STEPS // self.steps):
+                value, done = _newton_steps(
+                    self.rows, self.pattern, base, factor, transposed, dispersion, self.work,
+                    self.steps,
+                )  # fmt: skip
+                if done:
+                    break
+            if math.isfinite(value):
+                return float(value)
+            self.mode[:] = 0
+        return -math.inf
+
+    def __call__(self, base: Array, factor: Array, dispersion: float) -> tuple[float, Array, Array]:
+        value = self.value(base, factor, dispersion)
+        scores, in_factor = np.zeros_like(base), np.zeros_like(factor)
+        if math.isfinite(value):
+            _gradient(
+                self.rows, self.pattern, factor, np.ascontiguousarray(factor.T), dispersion,
+                self.work, scores, in_factor, np.empty((2, len(factor))),
+            )  # fmt: skip
+        return value, scores, in_factor

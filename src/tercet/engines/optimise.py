@@ -1,0 +1,155 @@
+"""Maximise a smooth function of a few well-scaled parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+import numpy as np
+
+from tercet.arrays import Array
+
+MOST_STEPS = 300
+
+
+class Objective(Protocol):
+    patience: int  # How many quasi-Newton steps are worth one fresh curvature.
+
+    def __call__(self, x: Array) -> tuple[float, Array]:
+        """The value and its gradient."""
+
+    def curvature(self, x: Array) -> Array:
+        """Minus the Hessian."""
+
+    def loosen(self, x: Array) -> Array:
+        """A start near x that is off any point where symmetry alone makes the gradient zero."""
+
+
+@dataclass(frozen=True, slots=True)
+class Optimum:
+    x: Array
+    value: float
+    gradient: Array
+    inverse: Array  # The last estimate of the inverse curvature.
+    converged: bool
+
+
+def positive_inverse(curvature: Array) -> Array:
+    """The inverse, after turning any flat or upward direction into a downward one."""
+    try:
+        if np.linalg.cholesky(curvature).diagonal().min(initial=1.0) > 1e-5:
+            return np.linalg.inv(curvature)
+    except np.linalg.LinAlgError:
+        pass
+    values, vectors = np.linalg.eigh(np.nan_to_num(curvature, posinf=1e300, neginf=-1e300))
+    floor = 1e-14 * np.abs(values).max() + 1e-13
+    return (vectors / np.maximum(np.abs(values), floor)) @ vectors.T
+
+
+def _held_inverse(curvature: Array, held: Array | None) -> Array:
+    if held is None:
+        return positive_inverse(curvature)
+    along = np.outer(held, held)
+    across = np.eye(len(held)) - along
+    return across @ positive_inverse(across @ curvature @ across + along) @ across
+
+
+def maximise(
+    objective: Objective,
+    start: Array,
+    *,
+    inverse: Array | None = None,
+    held: Array | None = None,
+    tolerance: float = 1e-13,
+) -> Optimum:
+    """Newton's method, with BFGS updates between curvatures, never moving along unit `held`.
+
+    It stops when the gain still expected is under `tolerance`, or is lost in rounding error.
+    """
+    x = start
+    value, gradient = objective(x)
+    wait = 0 if inverse is None else max(objective.patience, 6)
+    inverse = np.eye(len(x)) if inverse is None else inverse
+    if not np.isfinite(value):
+        return Optimum(x, -np.inf, gradient, inverse, False)
+    for _ in range(MOST_STEPS):
+        fresh = wait <= 0
+        if fresh:
+            inverse, wait = _held_inverse(objective.curvature(x), held), objective.patience
+        step = inverse @ gradient
+        if held is not None:
+            step -= held * (held @ step)
+        gain = float(gradient @ step)
+        if abs(gain) < tolerance:
+            return Optimum(x, value, gradient, inverse, True)
+        noise = 1e-11 + 1e-14 * abs(value)
+        length = min(1.0, (3 + np.abs(x).max()) / np.abs(step).max())
+        for _ in range(30 if gain > 0 else 0):
+            new_value, new_gradient = objective(x + length * step)
+            if new_value >= value + 1e-4 * length * gain - noise:
+                break
+            length /= 3
+        else:
+            if fresh:
+                return Optimum(x, value, gradient, inverse, gain < 1e-5)
+            wait = 0
+            continue
+        step, change, rise = length * step, gradient - new_gradient, new_value - value
+        x, value, gradient = x + step, new_value, new_gradient
+        if gain < 10 * noise or (fresh and rise < noise and gain < 1e-5):
+            return Optimum(x, value, gradient, inverse, True)
+        wait -= 1
+        bend = float(step @ change)
+        if bend <= 0:
+            wait = 0
+        elif wait > 0:
+            pulled = inverse @ change
+            half = np.outer(step / bend, (1 + change @ pulled / bend) / 2 * step - pulled)
+            inverse = inverse + half + half.T
+    return Optimum(x, value, gradient, inverse, False)
+
+
+@cache
+def _stencil(size: int) -> Array:
+    axes = np.eye(size)
+    first, second = np.triu_indices(size, 1)
+    corners = axes[first] + axes[second]
+    return np.concatenate([np.zeros((1, size)), axes, -axes, corners, -corners])
+
+
+@dataclass(slots=True)
+class Differenced:
+    """An objective by central differences, from a function that takes many points at once."""
+
+    function: Callable[[Array], Array]
+    loosen: Callable[[Array], Array] = np.copy
+    step: float = 1e-4
+    patience: int = 1
+    last: tuple[bytes, Array] | None = None
+
+    def _steps(self, x: Array) -> Array:
+        return self.step * np.maximum(np.abs(x), 0.3)
+
+    def _on_axes(self, x: Array) -> Array:
+        if self.last is None or self.last[0] != x.tobytes():
+            points = x + _stencil(len(x))[: 2 * len(x) + 1] * self._steps(x)
+            self.last = x.tobytes(), self.function(points)
+        return self.last[1]
+
+    def __call__(self, x: Array) -> tuple[float, Array]:
+        values = self._on_axes(x)
+        if not np.isfinite(values).all():
+            return -np.inf, np.zeros_like(x)
+        up, down = values[1:].reshape(2, -1)
+        return float(values[0]), (up - down) / (2 * self._steps(x))
+
+    def curvature(self, x: Array) -> Array:
+        values, steps, size = self._on_axes(x), self._steps(x), len(x)
+        along = 2 * values[0] - values[1:].reshape(2, -1).sum(axis=0)
+        matrix = np.diag(along)
+        if size > 1:
+            corners = self.function(x + _stencil(size)[2 * size + 1 :] * steps)
+            i, j = np.triu_indices(size, 1)
+            across = 2 * values[0] - corners.reshape(2, -1).sum(axis=0)
+            matrix[i, j] = matrix[j, i] = (across - along[i] - along[j]) / 2
+        return matrix / np.outer(steps, steps)

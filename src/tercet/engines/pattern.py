@@ -1,0 +1,160 @@
+"""Where the group effects sit, and the pattern of their Cholesky factor, computed once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tercet.arrays import Array, Indices
+from tercet.engines.compiled import kernel
+from tercet.engines.dense import SMALL
+from tercet.errors import InputError
+
+MOST_DENSE = 10_000
+MOST_ENTRIES = 200_000_000
+
+
+class Pattern(NamedTuple):
+    """Group effects b = Λu, with u standard normal and Λ block diagonal, effects × effects.
+
+    An effect is one column of one group term. A cell is a combination of levels that occurs.
+    """
+
+    z: Array  # Effects × rows: what each effect is multiplied by.
+    place: Indices  # Effects × rows: its position in u.
+    cell: Indices  # Each row's cell.
+    slot: Indices  # Pairs of effects (a ≥ b) × cells: the pair's position in the factor.
+    # A row per effect: its block's first effect, size and levels, and the block's start in u.
+    block: Indices
+    # The factor by columns: column j is entries begin[j]:end[j], the diagonal first.
+    begin: Indices
+    end: Indices
+    row: Indices
+    dense_from: int  # The columns from here on are stored as a square, for LAPACK.
+
+
+@kernel
+def _walk_rows(
+    high: Indices, low: Indices, work: Indices, cursor: Indices, row: Indices, stop: int
+) -> None:
+    """Visit each entry of the factor left of column `stop`, given the matrix's, sorted by row.
+
+    Row i of the factor is the union of the paths from row i of the matrix up the elimination
+    tree (Davis 2006, Direct Methods for Sparse Linear Systems, ch. 4). An empty `row` only counts.
+    """
+    parent, seen = work[0], work[1]
+    for entry in range(len(high)):
+        i, j = high[entry], low[entry]
+        while j < i and j < stop and seen[j] != i:
+            seen[j] = i
+            if len(row):
+                row[cursor[j]] = i
+            cursor[j] += 1
+            if parent[j] < 0:
+                parent[j] = i
+            j = parent[j]
+
+
+@kernel
+def _find_slots(
+    high: Indices, low: Indices, begin: Indices, end: Indices, row: Indices, slot: Indices
+) -> None:
+    for entry in range(len(high)):
+        left, right = np.int64(begin[low[entry]]), np.int64(end[low[entry]])
+        while right - left > 1:
+            middle = (left + right) // 2
+            if row[middle] <= high[entry]:
+                left = middle
+            else:
+                right = middle
+        slot[entry] = left
+
+
+def _cells(codes: Sequence[Indices]) -> tuple[Indices, Indices]:
+    """Each row's cell, and one row of each cell."""
+    finest, *others = sorted(codes, key=lambda code: -int(code.max()))
+    cell = finest.astype(np.int64)
+    example = np.empty(cell.max() + 1, np.int64)
+    example[cell] = np.arange(len(cell))
+    for code in others:
+        if not np.array_equal(code[example][cell], code):
+            keys, cell = np.unique(cell * (int(code.max()) + 1) + code, return_inverse=True)
+            example = np.empty(len(keys), np.int64)
+            example[cell] = np.arange(len(cell))
+    return cell, example
+
+
+def _dense_start(counts: Indices) -> int:
+    """Where to switch to LAPACK, which does the same arithmetic about 30 times faster."""
+    left = np.arange(len(counts), -1, -1.0)
+    cost = np.concatenate([[0], np.cumsum(counts**2.0)]) + left**3 / 90
+    cost[(left > 0) & (left < SMALL)] = np.inf
+    return int(np.argmin(cost))
+
+
+def _symbolic(high: Indices, low: Indices, size: int) -> tuple[Indices, Indices, Indices, int]:
+    below = np.flatnonzero(high > low)
+    below = below[np.argsort(high[below])]
+    high, low = high[below], low[below]
+    counts = np.ones(size, np.int64)
+    _walk_rows(high, low, np.full((2, size), -1), counts, np.empty(0, np.uint32), size)
+    split = _dense_start(counts)
+    dense, sparse_entries = size - split, int(counts[:split].sum())
+    if dense > MOST_DENSE or sparse_entries > MOST_ENTRIES:
+        raise InputError(
+            f"The groupings cross so widely that {dense:,} group effects all depend on each "
+            f"other; the limit is {MOST_DENSE:,}. Drop a crossed group term or one of its slopes."
+        )
+    begin = np.concatenate(
+        [
+            np.cumsum(counts[:split]) - counts[:split],
+            sparse_entries + np.arange(dense) * (dense + 1),
+        ]
+    )
+    end = begin + np.concatenate([counts[:split], np.arange(dense, 0, -1)])
+    row = np.empty(sparse_entries + dense**2, np.uint32)
+    row[sparse_entries:].reshape(dense, dense)[:] = np.arange(split, size)
+    row[begin] = np.arange(size)
+    _walk_rows(high, low, np.full((2, size), -1), begin + 1, row, split)
+    return begin.astype(np.uint32), end.astype(np.uint32), row, split
+
+
+def make_pattern(codes: Sequence[Indices], columns: Sequence[Array], rows: int) -> Pattern:
+    """The pattern for group terms with these levels (0, 1, ...) and columns (effects × rows)."""
+    if not codes:
+        none, no_effects = np.empty(0, np.uint32), np.empty((0, rows), np.uint32)
+        return Pattern(
+            np.empty((0, rows)), no_effects, none, np.empty((0, 0), np.uint32),
+            np.empty((0, 4), np.int64), none, none, none, 0,
+        )  # fmt: skip
+    levels = np.array([int(code.max()) + 1 for code in codes])
+    sizes = np.array([len(column) for column in columns])
+    # Eliminating the finest grouping first gives nested groupings no fill at all.
+    order = np.argsort(-levels, kind="stable")
+    starts = np.empty_like(levels)
+    starts[order] = np.cumsum((levels * sizes)[order]) - (levels * sizes)[order]
+    block = np.repeat(np.column_stack([np.cumsum(sizes) - sizes, sizes, levels, starts]), sizes, 0)
+    place = np.array(
+        [
+            start + code.astype(np.int64) * size + effect
+            for start, code, size in zip(starts, codes, sizes, strict=True)
+            for effect in range(size)
+        ]
+    )
+    cell, example = _cells(codes)
+    first, second = (place[:, example][side] for side in np.tril_indices(len(place)))
+    high, low = np.maximum(first, second).ravel(), np.minimum(first, second).ravel()
+    begin, end, row, dense_from = _symbolic(high, low, int(levels @ sizes))
+    slot = np.empty(first.shape, np.uint32)
+    _find_slots(high, low, begin, end, row, slot.reshape(-1))
+    return Pattern(
+        np.concatenate(columns), place.astype(np.uint32), cell.astype(np.uint32), slot,
+        block.astype(np.int64), begin, end, row, dense_from,
+    )  # fmt: skip
+
+
+def factorisation_cost(pattern: Pattern) -> float:
+    """Rough nanoseconds to assemble and factorise once."""
+    counts = (pattern.end - pattern.begin)[: pattern.dense_from].astype(float)
+    dense = len(pattern.begin) - pattern.dense_from
+    return float(counts @ counts / 2 + 15 * len(counts) + dense**3 / 120 + 3 * pattern.slot.size)

@@ -1,0 +1,163 @@
+"""One model's posterior and evidence, carried on until their numerical error is small."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tercet.arrays import Array
+from tercet.engines.approximation import approximate
+from tercet.engines.diagnostics import Diagnosed, diagnose
+from tercet.engines.gaussian import GaussianProblem
+from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.importance import Independent
+from tercet.engines.markov import MOST_EFFECT_DRAWS, Markov
+from tercet.engines.proposal import Proposal
+from tercet.engines.quadrature import Quadrature
+from tercet.engines.sampler import CHAINS, Plan, Sample, Sampler, log_mean_exp, stream
+from tercet.engines.target import Target
+from tercet.engines.threads import check_stop, run_all
+from tercet.models.prior_tables import PriorTables
+
+LEAST_ESS, MOST_RHAT = 1000, 1.01
+MOST_ERROR, MOST_RELATIVE_ERROR = 0.05, 0.01
+# Effort is counted in estimated nanoseconds, so that a seed gives one result on any computer.
+EFFORT_LIMIT = 1.2e11
+SPARE_EFFORT = 6e7  # Spent on precision beyond what is required.
+MOST_VALUES = 4e7
+LEAST_EFFICIENCY = 0.2  # Of independent proposals; below it, Markov chains do better.
+
+
+@dataclass(frozen=True, slots=True)
+class Draws:
+    sample: Sample
+    values: Array  # Reported parameters × chains × draws.
+    diagnosed: Diagnosed
+
+    @property
+    def unconverged(self) -> Array:
+        return ~((self.diagnosed.ess >= LEAST_ESS) & (self.diagnosed.rhat < MOST_RHAT))
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """A log evidence, or a difference of two."""
+
+    value: float
+    error: float
+    precise: bool
+
+
+class Posterior:
+    def __init__(
+        self, problem: GaussianProblem | GeneralisedProblem, prior: PriorTables, seed: int
+    ) -> None:
+        self.problem, self.prior, self.seed = problem, prior, seed
+        self._replicates: dict[Plan, Array] = {}
+
+    @cached_property
+    def _approximation(self) -> tuple[Target, Proposal]:
+        return approximate(self.problem, self.prior)
+
+    @cached_property
+    def _markov(self) -> Markov:
+        return Markov.warmed_up(*self._approximation, self.seed)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        target, proposal = self._approximation
+        if target.integrable:
+            independent = Independent(target, proposal, self.seed).adapted()
+            if independent.efficiency >= LEAST_EFFICIENCY:
+                return independent
+        return self._markov
+
+    def draw(self, report: Callable[[Sample], Array], probabilities: Array) -> Draws:
+        """Sample until the parameters that `report` computes have converged."""
+        for sampler in (self.sampler, None):
+            last = not isinstance(sampler, Independent)
+            for attempt, (sample, cost) in enumerate((sampler or self._markov).samples()):
+                values = report(sample)
+                draws = Draws(sample, values, diagnose(values, probabilities))
+                spent = 2 * cost > EFFORT_LIMIT or 2 * max(values.size, 1e6 * attempt) > MOST_VALUES
+                if not draws.unconverged.any() or spent or (last and attempt == 8):
+                    return draws
+                if not last and attempt == 2:  # Rare proposals of great weight hold the chains up.
+                    break
+        raise AssertionError("Markov chains return at the limit of effort.")
+
+    def log_evidences(self, plan: Plan, count: int) -> Array:
+        known = self._replicates.get(plan, np.empty(0))
+        if len(known) < count:
+            more = self.sampler.log_evidences(plan, range(len(known), count))
+            known = self._replicates[plan] = np.append(known, more)
+        return known[:count]
+
+    def group_effects(self, sample: Sample) -> tuple[Array, Array]:
+        """Effects (chains × draws × effects) for evenly spaced draws, and those draws' positions."""
+        length, problem, target = sample.points.shape[1], self.problem, sample.target
+        if sample.effects is not None:
+            return sample.effects, np.arange(0, length, length // sample.effects.shape[1])
+        size = len(problem.pattern.begin)
+        cost = 3 * target.cost if target.nodes else target.reduction.cost
+        count = int(np.clip(min(MOST_EFFECT_DRAWS / size, 1e10 / cost) / CHAINS, 32, 500))
+        kept = np.linspace(0, length - 1, min(count, length)).astype(int)
+
+        def draw_chain(chain: int) -> Array:
+            rng, scales = (
+                stream(self.seed, "effects", chain),
+                target.unpack(sample.points[chain, kept]),
+            )
+            effects = np.empty((len(kept), size))
+            draws = zip(sample.betas[chain, kept], scales.factors, scales.dispersions, strict=True)
+            for row, (beta, factor, dispersion) in zip(effects, draws, strict=True):
+                check_stop()
+                if isinstance(problem, GaussianProblem):
+                    row[:] = problem.effects_given(beta, factor, dispersion, rng.normal(size=size))
+                else:
+                    base = beta @ problem.design + problem.offset
+                    quadrature = Quadrature(problem.groups, target.nodes)
+                    row[:] = quadrature.draw(base, factor[0, 0], dispersion, rng)
+            return effects
+
+        return np.array(run_all(draw_chain, range(CHAINS), cost * count * (cost > 1e5))), kept
+
+
+def _jackknife(log_estimates: Array) -> tuple[float, Array, float]:
+    """The log of their mean, the same without each in turn, and how many carry the weight."""
+    value = float(log_mean_exp(log_estimates))
+    if not math.isfinite(value):
+        return math.nan, np.full(len(log_estimates), math.nan), 0.0
+    shares = np.exp(log_estimates - value) / len(log_estimates)
+    return value, np.log(np.maximum(1 - shares, 1e-16)), float(1 / (shares @ shares))
+
+
+def evidence(posteriors: Sequence[Posterior]) -> Evidence:
+    """One model's log evidence, or the first model's less the second's.
+
+    Two models use the same random numbers, so that what they share cancels from the error.
+    """
+    plans = [posterior.sampler.plan for posterior in posteriors]
+    if all(plan.temperatures for plan in plans) or not any(plan.temperatures for plan in plans):
+        shared = Plan(min(plan.size for plan in plans), max(plan.temperatures for plan in plans))
+        plans = [shared] * len(plans)
+    pairs = list(zip(posteriors, plans, strict=True))
+    cost = max(posterior.sampler.replicate_cost(plan) for posterior, plan in pairs)
+    goal = 2e-4 if posteriors[0].prior.gaussian else 4e-3
+    count = 32 if any(plan.temperatures for plan in plans) else 16
+    while True:
+        parts = [_jackknife(posterior.log_evidences(plan, count)) for posterior, plan in pairs]
+        values, without_each, carrying = zip(*parts, strict=True)
+        signs = np.array([1, -1][: len(parts)])
+        value = float(signs @ values)
+        error = math.sqrt((count - 1) * np.var(signs @ np.array(without_each)))
+        allowed = max(MOST_ERROR, MOST_RELATIVE_ERROR * abs(value) * (len(parts) - 1))
+        trusted = min(carrying) >= 10
+        # The margin keeps a lucky underestimate of the error from ending the run.
+        enough = trusted and error <= 0.7 * allowed
+        spare = 2 * count * cost <= SPARE_EFFORT and error > goal
+        if (enough and not spare) or 2 * count * cost > EFFORT_LIMIT or count >= 2**13:
+            return Evidence(value, error, trusted and error <= allowed)
+        count *= 2

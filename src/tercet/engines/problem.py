@@ -1,0 +1,73 @@
+"""What the Gaussian and the generalised likelihoods have in common."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from tercet.arrays import Array, Indices
+from tercet.engines.charts import Chart
+from tercet.engines.optimise import Objective, Optimum, positive_inverse
+from tercet.engines.pattern import Pattern
+
+# A variance parameter this small is tried at exactly zero.
+NEARLY_ZERO = 3e-3
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Estimate:
+    loglik: float
+    coefficients: Array
+    factor: Array  # Λ, on the scale of the linear predictor.
+    dispersion: float  # sigma, or 1/sqrt(shape), or 0.
+    converged: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Surface:
+    """A log-likelihood about its maximum. Its parameters are a chart's, the dispersion, the rest.
+
+    For a Gaussian response, the chart's are in multiples of `unit`, and the dispersion is
+    log(sigma/unit).
+    """
+
+    objective: Objective
+    best: Optimum
+    unit: float = 1.0
+
+
+def surface_at(objective: Objective, x: Array, unit: float = 1.0) -> Surface:
+    value, gradient = objective(x)
+    inverse = positive_inverse(objective.curvature(x))
+    return Surface(objective, Optimum(x, value, gradient, inverse, True), unit)
+
+
+def on_boundary(objective: Objective, found: Optimum, variances: int) -> Optimum:
+    """The same optimum, with any of its first parameters that belong at zero put exactly there."""
+    for threshold in (NEARLY_ZERO, 1e-5):
+        small = np.flatnonzero(np.abs(found.x[:variances]) < threshold)
+        if not len(small):
+            break
+        x = found.x.copy()
+        x[small] = 0
+        value, gradient = objective(x)
+        if value > found.value - 1e-9 - 1e-14 * abs(value):
+            return Optimum(x, value, gradient, found.inverse, found.converged)
+    return found
+
+
+class Problem(Protocol):
+    """A model's data as arrays."""
+
+    pattern: Pattern
+    block_of: Indices
+
+    def restricted(self, columns: Array) -> Self:
+        """The model whose design is these combinations of the present columns."""
+
+    def fit(self, start: Estimate | None = None) -> Estimate: ...
+
+    def surface(self, estimate: Estimate, chart: Chart) -> Surface: ...
+
+    def group_effects(self, estimate: Estimate) -> Array:
+        """Their most probable values, given the estimate."""

@@ -1,0 +1,96 @@
+"""The profile likelihood of one linear function of the parameters."""
+
+import math
+
+import numpy as np
+
+from tercet.arrays import Array
+from tercet.engines.optimise import Objective, Optimum, maximise
+
+# Parameters are scaled so that 1 is a large change. An interval that passes this is open.
+FAR = 3e3
+
+
+class Profile:
+    """The greatest log-likelihood for each value of `contrast @ x`."""
+
+    def __init__(self, objective: Objective, best: Optimum, contrast: Array) -> None:
+        self.objective, self.best = objective, best
+        self.length = float(np.linalg.norm(contrast))
+        self.held = contrast / self.length
+        self.centre = float(self.held @ best.x)
+        pulled = best.inverse @ self.held
+        variance = max(float(self.held @ pulled), 1e-300)
+        # Where the likelihood is flat, its curvature says nothing about where to look.
+        self.flat = variance > 100 * (1 + self.centre**2) or best.inverse.trace() > 1e7
+        self.spread = min(math.sqrt(variance), 1 + abs(self.centre) / 4)
+        self.path = self.held if self.flat else pulled / variance
+        self.inverse = None if self.flat else best.inverse - np.outer(pulled, self.path)
+
+    def _climb(self, value: float, start: Array, inverse: Array | None) -> Optimum:
+        def from_point(x: Array, inverse: Array | None) -> Optimum:
+            x = self.objective.loosen(x)
+            x = x + self.held * (value - self.held @ x)
+            return maximise(self.objective, x, inverse=inverse, held=self.held, tolerance=1e-9)
+
+        if self.flat:  # Along a ridge to infinity, the best point grows in proportion.
+            so_far = float(self.held @ start)
+            found = from_point(start * (value / so_far if so_far * value > 0 else 0.0), None)
+        else:
+            found = from_point(start, inverse)
+        if found.converged:
+            return found
+        again = from_point(np.zeros_like(start), None)
+        return again if again.value > found.value else found
+
+    def at(self, value: float) -> Optimum:
+        """The best fit with the contrast held at `value`."""
+        value /= self.length
+        distance = value - self.centre
+        if self.flat:
+            return self._climb(value, self.best.x, None)
+        if abs(distance) < 8 * self.spread:
+            return self._climb(value, self.best.x + distance * self.path, self.inverse)
+        # The straight path can leave other parameters anywhere after so long a way.
+        starts = [self.best.x + distance * path for path in (self.path, self.held)]
+        return self._climb(value, max(starts, key=lambda x: self.objective(x)[0]), None)
+
+    def bound(self, side: int, drop: float, limit: float = math.inf) -> float:
+        """The value on this side (±1) where it has fallen by `drop`, or else `side * limit`.
+
+        Newton's method on the signed root of the deviance, which is nearly linear.
+        """
+        target = math.sqrt(2 * drop)
+        furthest = min(limit / self.length - side * self.centre, FAR + 2 * abs(self.centre))
+        if furthest <= 0:
+            return side * limit
+        inside, outside, reached = 0.0, math.inf, 0.0
+        distance = min(target * self.spread, furthest)
+        x, path, inverse = self.best.x, side * self.path, self.inverse
+        for _ in range(100):
+            start = x if self.flat else x + (distance - reached) * path
+            found = self._climb(self.centre + side * distance, start, inverse)
+            root = math.sqrt(2 * max(self.best.value - found.value, 0.0))
+            if root < target:
+                if distance >= furthest:
+                    return side * limit
+                inside = distance
+            else:
+                outside = distance
+            slope = -side * float(found.gradient @ self.held) / max(root, 1e-12)
+            proposal = distance + (target - root) / slope if 0 < slope < math.inf else math.nan
+            if abs(root - target) < 5e-4 and inside <= proposal <= outside:
+                distance = min(proposal, furthest)
+                break
+            if outside - inside < 1e-9 * distance:
+                break
+            if found.converged and not self.flat:
+                path = (found.x - x) / (distance - reached)
+                inverse = found.inverse
+            if found.converged and (root < target or not self.flat):
+                x, reached = found.x, distance
+            if math.isinf(outside):
+                distance = min(proposal if proposal < 3 * distance else 3 * distance, furthest)
+            else:
+                distance = proposal if inside < proposal < outside else (inside + outside) / 2
+        return (self.centre + side * distance) * self.length

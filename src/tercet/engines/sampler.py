@@ -1,0 +1,69 @@
+"""What the two kinds of sampler have in common."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tercet.arrays import Array, Indices
+from tercet.engines.target import Target
+
+CHAINS = 4
+
+
+def stream(seed: int, purpose: str, *numbers: int) -> np.random.Generator:
+    """Random numbers that depend on what they are for, never on what was computed before."""
+    return np.random.Generator(np.random.SFC64([seed, zlib.crc32(purpose.encode()), *numbers]))
+
+
+def log_mean_exp(values: Array) -> Array:
+    """Along the last axis."""
+    top = np.maximum(values.max(axis=-1, keepdims=True), -1e300)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(values - top).mean(axis=-1)) + top[..., 0]
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Arrays of chains × draws × entries."""
+
+    target: Target
+    points: Array
+    betas: Array
+    effects: Array | None = None  # From evenly spaced draws, if they were sampled.
+
+    def factors_and_dispersions(self, kept: Indices | slice = slice(None)) -> tuple[Array, Array]:
+        """Λ and the dispersion for these draws of each chain, chain after chain."""
+        points = np.ascontiguousarray(self.points[:, kept]).reshape(-1, self.points.shape[2])
+        if not self.target.variances:  # Much quicker, and usual.
+            dispersions = (
+                np.exp(points[:, 0]) if self.target.prior.dispersed else np.zeros(len(points))
+            )
+            return np.empty((len(points), 0, 0)), dispersions
+        scales = self.target.unpack(points)
+        return scales.factors, scales.dispersions
+
+
+class Plan(NamedTuple):
+    """How one replicate estimate of the evidence is made."""
+
+    size: int  # Points or particles.
+    temperatures: int  # 0 for plain importance sampling.
+
+
+class Sampler(Protocol):
+    @property
+    def target(self) -> Target: ...
+
+    @property
+    def plan(self) -> Plan: ...
+
+    def samples(self) -> Iterator[tuple[Sample, float]]:
+        """Ever longer chains, each with its cost in nanoseconds."""
+
+    def replicate_cost(self, plan: Plan) -> float: ...
+
+    def log_evidences(self, plan: Plan, replicates: range) -> Array:
+        """Logs of independent, unbiased estimates."""

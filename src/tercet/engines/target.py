@@ -1,0 +1,180 @@
+"""A posterior in coordinates that make it nearly standard normal.
+
+A point is (θ, z). The coefficients are mean(θ) + C(θ)⁻ᵀz, from Gaussian stand-ins for the priors
+and the likelihood; the density is always the true one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tercet.arrays import Array
+from tercet.engines.dense import lapack_arguments
+from tercet.engines.density import (
+    DISPERSION,
+    LOG_PRIOR,
+    NOISE,
+    NORMAL,
+    RULED_OUT,
+    Guess,
+    place_each,
+    unpack_each,
+)
+from tercet.engines.gaussian import GaussianProblem
+from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.quadrature import Quadrature
+from tercet.engines.reduction import Reduction
+from tercet.engines.rows import BLOCK, CLOGLOG, LOG_ROOT_2PI, NEGBIN, PROBIT, log_likelihoods
+from tercet.engines.threads import pieces, run_all
+from tercet.models.prior_tables import LOWER, MIXED, SHAPE, UPPER, PriorTables
+
+
+@dataclass(frozen=True, slots=True)
+class Scales:
+    """What follows from each of many θ."""
+
+    relative: Array  # Λ over the noise.
+    precisions: Array
+    found: Array
+
+    @property
+    def factors(self) -> Array:
+        return self.relative * self.found[:, NOISE, None, None]
+
+    @property
+    def violations(self) -> Array:
+        """How many of the scales their priors rule out."""
+        return np.rint(self.found[:, LOG_PRIOR] / RULED_OUT)
+
+    @property
+    def dispersions(self) -> Array:
+        return self.found[:, DISPERSION].copy()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    problem: GaussianProblem | GeneralisedProblem
+    prior: PriorTables
+    guess: Guess
+    reduction: Reduction  # Of the data, or else of the pseudo-data.
+    # A cheaper function of θ's first entries that gives what the reduction gives, if there is one.
+    shortcut: Callable[[Array], tuple[Array, Array]] | None = None
+    nodes: int = 0  # Of the quadrature over one random intercept, if that is used.
+
+    @property
+    def variances(self) -> int:
+        """How many entries of θ describe Λ."""
+        return len(self.prior.block_first) + len(self.prior.correlations)
+
+    @property
+    def scales(self) -> int:
+        return self.variances + len(self.prior.other_priors)
+
+    @property
+    def size(self) -> int:
+        return self.scales + len(self.guess.origin)
+
+    @cached_property
+    def active(self) -> int:
+        """How many coordinates are not standard normal already."""
+        blocks, shapes = self.prior.blocks, self.prior.block_priors[:, SHAPE]
+        unbounded = np.isinf(self.prior.block_priors[:, [LOWER, UPPER]]).all(axis=1)
+        normal = (blocks[:, 2] == MIXED) | (shapes <= NORMAL) & unbounded
+        return self.scales if self.prior.gaussian and normal.all() else self.size
+
+    @property
+    def integrable(self) -> bool:
+        """Whether the group effects can be integrated out exactly."""
+        return self.prior.gaussian or not len(self.prior.block_first) or self.nodes > 0
+
+    @cached_property
+    def row_cost(self) -> float:
+        """Rough nanoseconds for one pass over the rows."""
+        if isinstance(self.problem, GaussianProblem):
+            return 0.0
+        form, (columns, rows) = self.problem.rows.form, self.problem.design.shape
+        each = 1.2 + columns / 16 + 40 * (form in (PROBIT, CLOGLOG))
+        return rows * each + 12 * len(self.problem.rows.distinct) * (form == NEGBIN)
+
+    @cached_property
+    def conditioning_cost(self) -> float:
+        size = len(self.guess.origin)
+        return (
+            200
+            + 30 * self.size
+            + size**2
+            + (size**3 / (8 if size < 40 else 60)) * (self.scales > 0)
+        )
+
+    @cached_property
+    def cost(self) -> float:
+        """Rough nanoseconds for one point, where the group effects are integrated out."""
+        reducing = self.reduction.cost if self.shortcut is None else 2000.0
+        integrating = self._quadrature[0].cost if self.nodes else 0.0
+        return (
+            self.conditioning_cost + self.row_cost + integrating + reducing * (self.variances > 0)
+        )
+
+    @cached_property
+    def _quadrature(self) -> tuple[Quadrature, Array, Array]:
+        assert isinstance(self.problem, GeneralisedProblem)
+        order = self.problem.groups.order
+        design = np.ascontiguousarray(self.problem.design[:, order])
+        return Quadrature(self.problem.groups, self.nodes), design, self.problem.offset[order]
+
+    def unpack(self, points: Array) -> Scales:
+        count, effects = len(points), len(self.prior.block_first)
+        scales = Scales(
+            np.empty((count, effects, effects)),
+            np.empty((count, len(self.guess.origin))),
+            np.empty((count, 4)),
+        )
+        unpack_each(
+            self.prior, self.guess, points, scales.relative, scales.precisions, scales.found
+        )
+        return scales
+
+    def _evaluate(self, points: Array) -> tuple[Array, Array]:
+        scales, size = self.unpack(points), len(self.guess.origin)
+        if self.shortcut is None:
+            log_determinants, reduced = self.reduction(scales.relative)
+        else:
+            log_determinants, reduced = self.shortcut(points[:, : self.variances])
+        betas, values = np.empty((len(points), size)), np.empty(len(points))
+        place_each(
+            self.prior, self.guess, points, reduced, scales.precisions, scales.found,
+            np.empty((size + 3, size)), lapack_arguments(), betas, values,
+        )  # fmt: skip
+        problem = self.problem
+        with np.errstate(all="ignore"):  # Far-flung points give NaN, and count as impossible.
+            if isinstance(problem, GaussianProblem):
+                log_noise = np.log(scales.found[:, NOISE]) + LOG_ROOT_2PI
+                fits = problem.constant - log_determinants - problem.rows * log_noise
+            elif self.nodes:
+                quadrature, design, offset = self._quadrature
+                sds = scales.factors.ravel()
+                fits = quadrature.values(design, offset, betas, sds, scales.dispersions)
+            else:
+                fits = np.empty(len(points))
+                log_likelihoods(
+                    problem.rows, problem.design, problem.offset, betas, scales.dispersions,
+                    np.empty((4, BLOCK)), fits,
+                )  # fmt: skip
+            values += fits
+        return np.where(np.abs(values) < -RULED_OUT / 2, values, -np.inf), betas
+
+    def __call__(self, points: Array) -> tuple[Array, Array]:
+        """The log of prior × likelihood at each point, and its coefficients. Needs `integrable`."""
+        cost = self.cost
+        if self.prior.gaussian and self.shortcut is None and len(points) < 200:
+            return self._evaluate(points)  # Whole, so that the reduction sees which Λ repeat.
+        most = min(2048, max(1, 2_000_000 // (len(self.guess.origin) + 1) ** 2))
+        parts = run_all(
+            lambda piece: self._evaluate(points[piece]),
+            pieces(len(points), cost, most if self.variances else 2048),
+            len(points) * cost,
+        )
+        values, betas = zip(*parts, strict=True)
+        return np.concatenate(values), np.concatenate(betas)

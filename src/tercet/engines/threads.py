@@ -1,0 +1,51 @@
+"""Run independent pieces of work on threads. Results never depend on how many there are."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from threading import Event
+from typing import TypeVar
+
+from numba import config
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# In nanoseconds of estimated work. Below the first, starting threads costs more than it saves.
+# No single call of a kernel should exceed the second, so that Ctrl-C is heard promptly.
+WORTH_THREADS = 1.5e6
+LONGEST_CALL = 1e8
+
+# Set in worker threads, and raised when the caller has stopped waiting for them.
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+
+
+def check_stop() -> None:
+    """End a worker's long task once nobody wants it, as after Ctrl-C."""
+    if (abandoned := _abandoned.get()) is not None and abandoned.is_set():
+        raise CancelledError
+
+
+def run_all(work: Callable[[Item], Outcome], items: Iterable[Item], cost: float) -> list[Outcome]:
+    """`work` applied to each item, in order. `cost` is the estimated total, in nanoseconds."""
+    items = list(items)
+    workers = min(config.NUMBA_NUM_THREADS, len(items))
+    if workers < 2 or cost < WORTH_THREADS or _abandoned.get() is not None:
+        return [work(item) for item in items]
+    pool, abandoned = ThreadPoolExecutor(workers), Event()
+    context = copy_context()
+    context.run(_abandoned.set, abandoned)
+    try:
+        futures = [pool.submit(context.copy().run, work, item) for item in items]
+        return [future.result() for future in futures]
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def pieces(count: int, cost_each: float, largest: int = 2048) -> list[slice]:
+    """Split `count` items into runs that are short enough for one call of a kernel."""
+    size = max(1, int(min(LONGEST_CALL / cost_each, largest)))
+    if count * cost_each > 4 * WORTH_THREADS:
+        size = min(size, -(-count // 4))
+    return [slice(first, min(first + size, count)) for first in range(0, count, size)]

@@ -1,0 +1,140 @@
+"""Feed the compiled transitions with workspace and random numbers."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tercet.arrays import Array
+from tercet.engines.dense import lapack_arguments
+from tercet.engines.gaussian import GaussianProblem
+from tercet.engines.hamiltonian import MOST_STEPS, POSITION, STEP, Model, Work, advance
+from tercet.engines.proposal import Proposal
+from tercet.engines.rows import make_rows
+from tercet.engines.target import Target
+from tercet.engines.threads import LONGEST_CALL, check_stop, pieces
+from tercet.models.families import Form
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A row for each transition; `effects` has one only for each that was asked for."""
+
+    points: Array
+    betas: Array
+    effects: Array
+    residuals: Array
+
+
+@dataclass(frozen=True)
+class Transitions:
+    target: Target
+    proposal: Proposal
+
+    @cached_property
+    def effects(self) -> int:
+        """How many group effects are sampled. A Gaussian response's are integrated out."""
+        return 0 if self.target.prior.gaussian else len(self.target.problem.pattern.begin)
+
+    @cached_property
+    def model(self) -> Model:
+        target, problem, none = self.target, self.target.problem, np.empty(0)
+        if isinstance(problem, GaussianProblem):
+            rows = make_rows(Form.GAUSSIAN, none, none, 0.0)
+            data = (rows, np.empty((0, 0)), none, problem.rows, problem.constant)
+        else:
+            data = (problem.rows, problem.design, problem.offset, len(problem.offset), 0.0)
+        products = target.reduction.products
+        return Model(target.prior, target.guess, self.proposal, problem.pattern, products, *data)
+
+    def workspace(self, position: Array | None = None) -> Work:
+        model, head = self.model, self.target.size
+        effects, size = len(model.pattern.z), len(model.guess.origin)
+        state = np.zeros((5, head + self.effects))
+        if position is not None:
+            state[POSITION] = position
+        return Work(
+            np.empty((2, effects, effects)), np.empty((2, effects, effects)),
+            np.empty((2, len(model.pattern.row))), np.empty((2, *model.products.zx.shape)),
+            np.empty((2, size + 1, size + 1)), np.empty((2, size, size)), np.empty((2, 2, size)),
+            np.empty((2, 5)), np.empty((4, len(model.offset))), np.empty((3, self.effects)),
+            np.empty((7, head)), state, lapack_arguments(),
+        )  # fmt: skip
+
+    @cached_property
+    def gradient_cost(self) -> float:
+        pattern, size = self.model.pattern, len(self.model.guess.origin)
+        grouped = 2 * pattern.z.size + len(pattern.row) + self.effects * (10 + size / 3)
+        return 300 + 2 * size**2 + 1.5 * self.target.row_cost + grouped * (self.effects > 0)
+
+    @cached_property
+    def moves(self) -> int:
+        """Metropolis steps for θ in each transition."""
+        cheap = self.target.reduction.cost + self.target.conditioning_cost < 4 * self.gradient_cost
+        return 0 if not self.target.scales else 2 + (cheap and self.target.scales > 2)
+
+    def cost(self, step: float, moves: int) -> float:
+        steps = 1.2 * min(math.ceil(math.pi / 2 / step), MOST_STEPS) + moves
+        preparing = self.target.reduction.cost + self.target.conditioning_cost
+        return steps * self.gradient_cost + moves * preparing + 8 * self.effects
+
+    def run(
+        self,
+        work: Work,
+        temperatures: Array,
+        tuning: Array,
+        streams: list[np.random.Generator],
+        *,
+        annealing: bool = False,
+        adapting: float = 0.0,
+        moments: Array | None = None,
+        every: int = 0,
+    ) -> Run:
+        """Advance `work` and `tuning` in place, in calls short enough to be interrupted.
+
+        The first three streams give the same numbers to any model with the same group terms.
+        Group effects are kept from every `every`th transition, if that is not 0.
+        """
+        target, count = self.target, len(temperatures)
+        moves = 0 if annealing else self.moves
+        shared = target.variances + target.prior.dispersed
+        run = Run(
+            np.empty((count, target.size)), np.empty((count, len(target.guess.origin))),
+            np.empty((0, self.effects)), np.empty((count, 2)),
+        )  # fmt: skip
+        kept, first = [run.effects], 0
+        while first < count:
+            check_stop()
+            size = LONGEST_CALL / self.cost(tuning[STEP] / (1 + 10 * adapting), moves)
+            size = int(np.clip(min(size, 2e5 / (self.effects + 1)), 1, count - first))
+            piece, effects = slice(first, first + size), np.empty((size, self.effects))
+            own = streams[3].standard_normal((size, target.size - shared))
+            head = np.hstack([streams[0].standard_normal((size, shared)), own])
+            advance(
+                self.model, work, temperatures[piece], head,
+                streams[1].standard_normal((size, self.effects)),
+                streams[3].standard_normal((size, moves, target.scales)),
+                streams[2].random((size, 2 + moves)), tuning, adapting,
+                np.empty((0, 0)) if moments is None else moments,
+                run.points[piece], run.betas[piece], effects, run.residuals[piece],
+            )  # fmt: skip
+            if every:
+                kept.append(effects[-first % every :: every].copy())
+            first += size
+        return replace(run, effects=np.concatenate(kept))
+
+    def at_scores(self, scores: Array) -> Array:
+        """The log posterior with these scores, and each group effect at its stand-in mode."""
+        count, work = len(scores), self.workspace()
+        residuals = np.empty((count, 2))
+        for piece in pieces(count, self.cost(1.0, 1), 8):
+            size = piece.stop - piece.start
+            advance(
+                self.model, work, np.zeros(size), scores[piece], np.zeros((size, self.effects)),
+                np.empty((size, 0, self.target.scales)), np.empty((size, 2)), np.ones(2), 0.0,
+                np.empty((0, 0)), np.empty((size, self.target.size)),
+                np.empty((size, len(self.target.guess.origin))), np.empty((size, self.effects)),
+                residuals[piece],
+            )  # fmt: skip
+        return residuals[:, 1] - (scores**2).sum(axis=1) / 2

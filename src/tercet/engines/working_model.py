@@ -1,0 +1,75 @@
+"""How well a generalised mixed model knows the variance of a contrast.
+
+Near its estimate the model behaves like a Gaussian one with known weights. In that working model
+Satterthwaite's formula, with the expected information of the group variances, counts the
+independent units behind a contrast: by ML all of them, and by REML those left after the fixed
+effects. Six mice in two treatments give 6 and 4.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tercet.arrays import Array
+from tercet.engines.charts import Chart
+from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.optimise import Differenced
+from tercet.engines.problem import Estimate
+from tercet.engines.reduction import Reduction, cross_products
+from tercet.engines.rows import row_derivatives
+from tercet.engines.sparse import add_effects
+
+_STEP = 0.02
+
+
+@dataclass(frozen=True, slots=True)
+class Replication:
+    units: float
+    df_error: float
+    ratio: float  # Of the contrast's variance without the bound at zero, to its fitted variance.
+
+
+class WorkingModel:
+    """Covariance matrices near the estimate are written Λ(I + E)Λ', which is linear in E."""
+
+    def __init__(self, problem: GeneralisedProblem, estimate: Estimate) -> None:
+        base = estimate.coefficients @ problem.design + problem.offset
+        eta, pattern = base.copy(), problem.pattern
+        add_effects(pattern, problem.group_effects(estimate), eta)
+        weights = row_derivatives(problem.rows, eta, estimate.dispersion)[2]
+        weights = np.maximum(weights, 0.1 * weights.mean() + 1e-8)  # Separated rows still count.
+        reduction = Reduction(pattern, cross_products(pattern, problem.design, weights, weights))
+        # Slightly inside the boundary, so that differences can be taken in every direction.
+        margin = 0.01 * pattern.block[:, 2] / weights.sum()
+        root = np.linalg.cholesky(estimate.factor @ estimate.factor.T + np.diag(margin))
+        chart = Chart(problem.block_of)
+
+        def reduce(changes: Array) -> tuple[Array, Array]:
+            lower = chart.factors(changes)
+            middle = np.eye(len(root)) + (lower + lower.transpose(0, 2, 1)) / 2
+            log_determinants, reduced = reduction(root @ np.linalg.cholesky(middle))
+            return log_determinants, reduced[:, :-1, :-1]
+
+        def inverse_information(restricted: bool) -> Array:
+            # As V is linear in E, the curvature of log|V|/2 is the expected information.
+            def half_log_determinant(changes: Array) -> Array:
+                values, information = reduce(changes)
+                return values + restricted * np.linalg.slogdet(information)[1] / 2
+
+            objective = Differenced(half_log_determinant, step=_STEP)
+            return np.linalg.pinv(objective.curvature(np.zeros(chart.size)), 1e-9, hermitian=True)
+
+        self.by_ml, self.by_reml = inverse_information(False), inverse_information(True)
+        steps = _STEP * np.eye(chart.size)
+        self.up, self.down = np.split(np.linalg.inv(reduce(np.vstack([steps, -steps]))[1]), 2)
+        in_middle = root.T @ problem.integrator()(base, root, estimate.dispersion)[2] / 2
+        self.scores = ((in_middle + in_middle.T) / 2)[chart.rows, chart.columns]
+
+    def replication(self, contrasts: Array) -> Replication:
+        """For the hypothesis that all these rows are zero; its variances are averaged as logs."""
+        up, down = (np.linalg.slogdet(contrasts @ c @ contrasts.T)[1] for c in (self.up, self.down))
+        slopes = (up - down) / (2 * _STEP * len(contrasts))
+        units = 2 / max(slopes @ self.by_ml @ slopes, 1e-9)
+        df_error = 2 / max(slopes @ self.by_reml @ slopes, 1e-9)
+        ratio = float(np.clip(1 + slopes @ self.by_ml @ self.scores, 1e-3, 1))
+        return Replication(units, float(np.clip(df_error, 0.5, max(units, 0.5))), ratio)
