@@ -1,6 +1,33 @@
 """Frequentist, likelihood and Bayesian answers from one table and one formula."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from tercet.errors import InputError, TercetWarning
 
+if TYPE_CHECKING:
+    from tercet.analyses.compare import Comparison, compare
+    from tercet.analyses.fit import Fit, fit
+    from tercet.inputs.reading import read_table
+
 __version__ = "0.1.0"
-__all__ = ["InputError", "TercetWarning"]
+__all__ = ["Comparison", "Fit", "InputError", "TercetWarning", "compare", "fit", "read_table"]
+
+# Imported on first use, so that --help and light commands do not wait for Numba.
+_HOMES = {
+    "Comparison": "analyses.compare",
+    "compare": "analyses.compare",
+    "Fit": "analyses.fit",
+    "fit": "analyses.fit",
+    "read_table": "inputs.reading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tercet' has no attribute {name!r}")
+    return getattr(import_module(f"tercet.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,174 @@
+"""Three answers from one formula."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from numbers import Integral, Real
+from threading import RLock
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from tercet.analyses.shown import Shown
+from tercet.answers.answer import lazy
+from tercet.answers.bayes import Bayes
+from tercet.answers.description import describe_model
+from tercet.answers.fit_notes import fit_warnings
+from tercet.answers.fits import Fits
+from tercet.answers.frequentist import Frequentist
+from tercet.answers.group_effects import variance_shares
+from tercet.answers.likelihood import Likelihood
+from tercet.answers.record import Result
+from tercet.errors import InputError
+from tercet.inputs.reading import read_table
+from tercet.models.model import Model, Specification, build_model
+from tercet.present.waiting import showing_progress
+from tercet.progress import announce
+
+if TYPE_CHECKING:
+    from tercet.analyses.groups import GroupTests
+
+MOST_NODES = 200
+
+
+class Fit(Shown):
+    """A model with its three answers. Each table is computed when it is first used."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._fits, self._lock = model, Fits(model), RLock()
+        self.likelihood = Likelihood(self._fits, self._working)
+        self.frequentist = Frequentist(self._fits, self.likelihood, self._working)
+        self.bayes = Bayes(self._fits, self._working)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        # Optimisers and samplers try absurd values on the way, and check what comes back.
+        with self._lock, showing_progress(), np.errstate(all="ignore"):
+            yield
+
+    @property
+    def formula(self) -> str:
+        return self._model.asked.formula
+
+    @property
+    def family(self) -> str:
+        return self._model.family.name
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return self._model.n
+
+    @lazy
+    def notes(self) -> list[str]:
+        """All that the user must know about the three answers."""
+        own = [*self.likelihood.notes, *self.frequentist.notes, *self.bayes.notes]
+        return list(dict.fromkeys([*self._model.remarks, *fit_warnings(self._fits), *own]))
+
+    @lazy
+    def variance_shares(self) -> pd.DataFrame | None:
+        """Each group term's share of the variance (its repeatability), with a credible interval."""
+        return variance_shares(self._fits, self.bayes._drawn.sample) if self._model.blocks else None
+
+    @lazy
+    def record(self) -> Result:
+        """All three answers, as the printed result and `to_dict` read them."""
+        return Result(
+            model=describe_model(self._model), frequentist=self.frequentist.record,
+            likelihood=self.likelihood.record, bayes=self.bayes.record,
+            variance_shares=self.variance_shares, notes=tuple(self.notes),
+        )  # fmt: skip
+
+    @lazy
+    def _groups(self) -> "GroupTests":
+        from tercet.analyses.groups import GroupTests
+
+        return GroupTests(self)
+
+    def groups(self) -> "GroupTests":
+        """Whether each group term is needed, three ways, and each group's own effect."""
+        return self._groups
+
+    def predict(self, new: Any = None, *, kind: str = "mean", group: str = "known") -> pd.DataFrame:
+        """Predictions on the response scale, for new rows or else for the rows fitted.
+
+        Args:
+            new: A table with the model's predictors.
+            kind: "mean" for the expected response, or "observation" for one more measurement.
+            group: "known" uses a group's own effect wherever its label was in the fit, and treats
+                other rows as from a new group. "new" treats all so. "typical" sets effects to zero.
+        """
+        from tercet.analyses.predict import predict
+
+        with self._working():
+            return predict(self, new, kind, group)
+
+
+def _is_number(value: object, kind: type = Real) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _check_options(asked: Specification) -> None:
+    if not isinstance(asked.formula, str):
+        raise InputError('The formula comes first, as text: fit("y ~ x", data).')
+    if not (_is_number(asked.level) and 0 < asked.level < 1):
+        raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {asked.level!r}.")
+    if not (_is_number(asked.prior_odds) and 0 < asked.prior_odds < math.inf):
+        raise InputError(f"The prior odds must be a number above zero, not {asked.prior_odds!r}.")
+    if not (_is_number(asked.seed, Integral) and asked.seed >= 0):
+        raise InputError(f"The seed must be a whole number from 0 up, not {asked.seed!r}.")
+    nodes = asked.quadrature
+    if nodes is not None and not (_is_number(nodes, Integral) and 1 <= nodes <= MOST_NODES):
+        raise InputError(f"The quadrature must have 1 to {MOST_NODES} nodes, not {nodes!r}.")
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    family: str | None = None,
+    link: str | None = None,
+    priors: str | Mapping[str, str] | None = None,
+    prior_odds: float = 1,
+    weights: str | ArrayLike | None = None,
+    success: object = None,
+    quadrature: int | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Fit:
+    """Fit a linear, generalised or mixed model, for its three answers.
+
+    Args:
+        formula: As in R and lme4, such as "Reaction ~ Days + (Days | Subject)".
+        data: A path, a pandas or polars frame, a dict of columns, or what `read_table` returns.
+        family: gaussian, binomial, poisson, negbin, quasipoisson or quasibinomial. The default is
+            binomial for a two-valued or cbind response, and gaussian otherwise.
+        link: logit, probit or cloglog, for the binomial families.
+        priors: "jzs", "flat", or priors by parameter or term, as in {"Days": "normal(10, 5)"}.
+        prior_odds: The odds of each term before the data, for its posterior probability.
+        weights: A column or values: precisions for a Gaussian response, trials for a binomial.
+        success: Which of a response's two values is modelled.
+        quadrature: The number of nodes for one random intercept; 1 is the Laplace approximation.
+        level: Of all the intervals.
+        seed: The same seed gives the same numbers.
+    """
+    asked = Specification(
+        formula=formula, family=family, link=link, prior_odds=prior_odds, success=success,
+        priors=dict(priors) if isinstance(priors, Mapping) else priors,
+        weights=weights if weights is None or isinstance(weights, str) else copy(weights),
+        quadrature=quadrature, level=level, seed=seed,
+    )  # fmt: skip
+    _check_options(asked)
+    with showing_progress():
+        announce("Reading the table")
+        model = build_model(asked, read_table(data))
+    intercepts = [len(block.columns) == block.term.effects.intercept for block in model.blocks]
+    if (quadrature or 1) > 1 and not model.gaussian and intercepts not in ([], [True]):
+        raise InputError(
+            "Quadrature needs a single group term such as (1|herd). Other structures use the "
+            "Laplace approximation, so leave the option out."
+        )
+    return Fit(model)

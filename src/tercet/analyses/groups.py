@@ -1,0 +1,127 @@
+"""Is each group term needed, and what is each group's own effect?"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
+
+from tercet.analyses.fit import Fit
+from tercet.analyses.shown import Shown
+from tercet.answers.answer import lazy, make_table, warn
+from tercet.answers.boundary_tests import boundary_test
+from tercet.answers.fit_notes import boundaries, fit_warnings
+from tercet.answers.fits import Fits
+from tercet.answers.frequentist import TEST_COLUMNS
+from tercet.answers.group_effects import effects_table
+from tercet.answers.posteriors import Posteriors, bayes_factor, probability_of
+from tercet.answers.record import GroupTestsRecord
+from tercet.engines.posterior import Evidence
+from tercet.errors import InputError
+from tercet.progress import announce
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """One answer's columns, under the same name as on a fit."""
+
+    owner: "GroupTests"
+    attribute: str
+
+    @property
+    def terms(self) -> pd.DataFrame:
+        return getattr(self.owner, self.attribute)
+
+
+class GroupTests(Shown):
+    """Each group term against the same model without it. `table` has all three answers."""
+
+    def __init__(self, fit: Fit) -> None:
+        if not fit._model.blocks:
+            raise InputError(f'"{fit.formula}" has no group terms. Add one such as (1|tank).')
+        self._fit, self._model, self._working = fit, fit._model, fit._working
+        self.frequentist, self.likelihood = _Answer(self, "_tests"), _Answer(self, "_ratios")
+        self.bayes = _Answer(self, "_bayes")
+
+    @cached_property
+    def _without(self) -> dict[str, Fits]:
+        model, reduced = self._model, {}
+        for block in model.blocks:
+            blocks = tuple(other for other in model.blocks if other is not block)
+            frame = replace(model.frame, groups=tuple(other.term for other in blocks))
+            # Both likelihoods of a ratio should be approximated alike.
+            asked = replace(model.asked, quadrature=1) if len(blocks) == 1 else model.asked
+            reduced[block.term.name] = Fits(replace(model, asked=asked, frame=frame, blocks=blocks))
+        return reduced
+
+    @lazy
+    def _tests(self) -> pd.DataFrame:
+        rows = {}
+        for name, smaller in self._without.items():
+            test, statistic, df, p = boundary_test(smaller, self._fit._fits)
+            rows[name] = [test, statistic, df, float("nan"), p]
+        warn(fit_warnings(self._fit._fits))
+        return make_table(rows, TEST_COLUMNS)
+
+    @lazy
+    def _ratios(self) -> pd.DataFrame:
+        fits, rows = self._fit._fits, {}
+        for name, smaller in self._without.items():
+            estimates = fits.best.estimate, smaller.best.estimate
+            gain = max(estimates[0].loglik - estimates[1].loglik, 0.0)
+            gain = gain if all(each.converged for each in estimates) else float("nan")
+            df = fits.scale_count - smaller.scale_count
+            rows[name] = [gain, df, 2 * (gain - df)]
+        warn(fit_warnings(fits))
+        return make_table(rows, ["log_lr", "df", "delta_aic"])
+
+    @lazy
+    def _factors(self) -> dict[str, Evidence]:
+        factors = {}
+        for name, smaller in self._without.items():
+            announce(f"Bayes factor for {name}")
+            factors[name] = bayes_factor(
+                self._fit.bayes._posteriors.whole, Posteriors(smaller).whole
+            )
+        return factors
+
+    def _effort_notes(self) -> list[str]:
+        return [
+            f"The Bayes factor for {name} reached the limit on effort. Read it with its error."
+            for name, found in self._factors.items()
+            if not found.precise
+        ]
+
+    @lazy
+    def _bayes(self) -> pd.DataFrame:
+        odds = self._model.asked.prior_odds
+        rows = {
+            n: [f.value, f.error, probability_of(f.value, odds)] for n, f in self._factors.items()
+        }
+        warn([*fit_warnings(self._fit._fits), *self._effort_notes()])
+        return make_table(rows, ["log_bf", "log_bf_error", "probability"])
+
+    @lazy
+    def table(self) -> pd.DataFrame:
+        parts = self._tests.drop(columns="df_error"), self._ratios.drop(columns="df"), self._bayes
+        return pd.concat(parts, axis=1)
+
+    @property
+    def variance_shares(self) -> pd.DataFrame:
+        return self._fit.variance_shares
+
+    @lazy
+    def effects(self) -> pd.DataFrame:
+        """Each group's effect: its conditional mode (`estimate`), and its posterior."""
+        return effects_table(self._fit._fits, self._fit.bayes._effects[0])
+
+    @lazy
+    def notes(self) -> list[str]:
+        fits = self._fit._fits
+        return [*self._model.remarks, *fit_warnings(fits), *boundaries(fits), *self._effort_notes()]
+
+    @lazy
+    def record(self) -> GroupTestsRecord:
+        return GroupTestsRecord(
+            table=self.table, variance_shares=self.variance_shares, effects=self.effects,
+            level=self._model.asked.level, notes=tuple(self.notes),
+        )  # fmt: skip

@@ -1,0 +1,50 @@
+"""The record of what was fitted."""
+
+import numpy as np
+
+from tercet.answers.record import GroupingRecord, ModelRecord, TermRecord
+from tercet.models.frame import Factor, Term
+from tercet.models.model import Model
+from tercet.models.replication import groupings_of, is_nested, replicated_in
+
+
+def _term(term: Term, model: Model) -> TermRecord:
+    grouping = replicated_in(term, model.frame)
+    straight = len(term.column_names) == 1 and sum(term.powers.values()) == 1
+    numeric = "slope" if straight else "curve"
+    several = len(term.factors) + len(term.covariates) > 1
+    return TermRecord(
+        name=term.name,
+        kind="interaction" if several else "groups" if term.factors else numeric,  # type: ignore[arg-type]
+        coefficients=term.column_names,
+        references={
+            factor.name: factor.levels[0]
+            for factor, all_levels in zip(term.factors, term.all_levels, strict=True)
+            if not all_levels
+        },
+        within=tuple(other.name for other in model.terms if other.contains(term)),
+        replicated_in=grouping.name if grouping else None,
+        replicates=len(grouping.levels) if grouping else model.n,
+    )
+
+
+def _grouping(grouping: Factor, groupings: list[Factor]) -> GroupingRecord:
+    sizes, others = np.bincount(grouping.codes), [g for g in groupings if g is not grouping]
+    outer = [other.name for other in others if is_nested(grouping, other)]
+    crossed = [o.name for o in others if o.name not in outer and not is_nested(o, grouping)]
+    return GroupingRecord(
+        name=grouping.name, units=len(sizes), fewest_rows=int(sizes.min()),
+        most_rows=int(sizes.max()), nested_in=tuple(outer), crossed_with=tuple(crossed),
+    )  # fmt: skip
+
+
+def describe_model(model: Model) -> ModelRecord:
+    asked, response, groupings = model.asked, model.response, groupings_of(model.frame)
+    return ModelRecord(
+        formula=asked.formula, source=model.table.source, response=response.name,
+        family=model.family.name, link=model.family.link.name, family_reason=response.family_reason,
+        success=response.success, variance=model.family.variance_text, n=model.n,
+        rows_in_table=model.table.n_rows, level=asked.level, prior_odds=asked.prior_odds,
+        seed=asked.seed, terms=tuple(_term(term, model) for term in model.terms),
+        groupings=tuple(_grouping(grouping, groupings) for grouping in groupings),
+    )  # fmt: skip

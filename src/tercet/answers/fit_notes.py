@@ -1,0 +1,111 @@
+"""What a maximum-likelihood fit shows that the user must know."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtrc
+
+from tercet.answers.fits import Fits
+from tercet.models.design import cells_of
+from tercet.models.model import Model
+
+
+def _one_sided_cells(model: Model) -> list[str]:
+    response, found, done = model.response, [], []
+    for term in (term for term in model.terms if not term.covariates):
+        if any(term.contains(earlier) for earlier in done):
+            continue
+        cell, example = cells_of(term.factors, model.n)
+        ends = {"only zeros" if response.success is None else "no successes": response.y}
+        if response.success is not None:
+            ends["only successes"] = response.failures
+        for has, counts in ends.items():
+            for row in example[np.bincount(cell, counts) == 0]:
+                levels = ", ".join(f"{f.name} = {f.levels[f.codes[row]]}" for f in term.factors)
+                found.append(f"{levels} has {has}")
+                done.append(term)
+    return found
+
+
+def separation(fits: Fits) -> Iterator[str]:
+    if not fits.escapes.size:
+        return
+    model, design = fits.model, fits.model.design
+    cells = _one_sided_cells(model)
+    cause = "; ".join(cells[:4]) + (f"; and {len(cells) - 4} more" if len(cells) > 4 else "")
+    if not cells:
+        infinite = fits.is_infinite(design.contrasts)
+        names = [term.name for term in model.terms if infinite[design.positions[term.name]].any()]
+        who = f"{len(names)} terms together" if len(names) > 5 else " with ".join(names)
+        cause = f"{who} can predict {model.response.name} perfectly in some or all rows"
+    yield (
+        f"Separation: {cause}. The best estimate is infinite, so it has no standard error and its "
+        "interval is open at one end; the likelihood-ratio test still holds. The posterior is "
+        "finite only because of the prior, so its size depends on the prior."
+    )
+
+
+def overdispersion(fits: Fits) -> Iterator[str]:
+    model, family, size = fits.model, fits.model.family, fits.model.response.size
+    df = model.n - model.design.rank
+    if family.dispersion or family.quasi or df < 1 or (model.response.success and size.max() == 1):
+        return
+    ratio = fits.pearson / df
+    variance = family.variance(family.link.inverse(fits.linear_predictor), size, 0.0) * size**2
+    # Small expected counts make Pearson's statistic vary more than a chi-square does.
+    effective = df / (1 + np.mean(1 / np.maximum(variance, 1e-3)) / 2)
+    if ratio > 1.3 and chdtrc(effective, ratio * effective) < 0.01:
+        counts = family.takes == "counts"
+        remedy = (
+            "a group term with one level for each row"
+            if model.blocks
+            else f'the family "quasi{family.name}"'
+        )
+        yield (
+            f"Overdispersion: the data vary {ratio:.3g} times as much as a {family.name} model "
+            "allows, so all three answers overstate the evidence and their intervals are too "
+            f"""narrow. Try {'the family "negbin"' if counts else remedy}."""
+        )
+
+
+def boundaries(fits: Fits) -> Iterator[str]:
+    model, estimate = fits.model, fits.best.estimate
+    values = model.printed_scales(estimate.factor[None], np.array([estimate.dispersion]))[:, 0]
+    for name, value in zip(model.scale_names, values, strict=True):
+        if math.isinf(value):
+            yield (
+                "The counts vary no more than Poisson counts do, so the best shape is infinite "
+                "and the fit is the Poisson one."
+            )
+        elif name.startswith("sd(") and value == 0:
+            yield (
+                f"The maximum-likelihood estimate of {name} is zero: these groups differ no more "
+                "than chance would make them. That is an answer, not a failure. The intervals show "
+                "how large it could still be, so keep the term if the design calls for it."
+            )
+        elif name.startswith("cor(") and abs(value) > 1 - 1e-9:
+            yield (
+                f"The maximum-likelihood estimate of {name} is {value:.0f}, at its limit, which is "
+                "common with few groups. Its intervals show how little the data say about it."
+            )
+
+
+def failure(fits: Fits) -> Iterator[str]:
+    if not fits.best.estimate.converged:
+        yield (
+            "The maximum-likelihood fit did not converge, so its standard errors, tests and "
+            "intervals are withheld. Try a simpler model."
+        )
+
+
+def untestable(names: list[str]) -> Iterator[str]:
+    if names:
+        yield (
+            f"{', '.join(names)} cannot be tested: the other terms already say all that "
+            f"{'it says' if len(names) == 1 else 'each says'}."
+        )
+
+
+def fit_warnings(fits: Fits) -> list[str]:
+    return [*fits.model.warnings, *failure(fits), *separation(fits), *overdispersion(fits)]

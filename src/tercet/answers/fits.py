@@ -1,0 +1,190 @@
+"""Maximum-likelihood fits of a model and of its sub-models, each made once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tercet.arrays import Array
+from tercet.engines.gaussian import GaussianProblem
+from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.pattern import Pattern, make_pattern
+from tercet.engines.problem import Estimate
+from tercet.engines.rows import make_rows
+from tercet.engines.sparse import add_effects
+from tercet.errors import InputError
+from tercet.models.frame import Term
+from tercet.models.model import Model
+from tercet.progress import announce
+
+AnyProblem = GaussianProblem | GeneralisedProblem
+
+
+def make_problem(model: Model, pattern: Pattern) -> AnyProblem:
+    response, basis, offset = model.response, model.design.basis, model.frame.offset
+    if model.gaussian:
+        y, weights = response.y - offset, response.size / response.size.mean()
+        problem = GaussianProblem.from_rows(pattern, model.block_of, basis, y, weights)
+        if not problem.squares > 1e-26 * (y @ y):
+            raise InputError(
+                f'The terms predict "{response.name}" exactly, so there is no noise to test them '
+                "against. Check whether it was calculated from them."
+            )
+        return problem
+    return GeneralisedProblem(
+        rows=make_rows(model.family.form, response.y, response.failures, response.log_constant()),
+        design=basis,
+        offset=offset,
+        guess=model.family.link.forward(response.smoothed()),
+        dispersed=bool(model.family.dispersion),
+        pattern=pattern,
+        block_of=model.block_of,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Fitted:
+    """A model whose design is `columns`, orthonormal combinations of the full design's basis."""
+
+    columns: Array
+    estimate: Estimate
+    nodes: int
+
+    @property
+    def rank(self) -> int:
+        return self.columns.shape[1]
+
+    @property
+    def coordinates(self) -> Array:
+        return self.columns @ self.estimate.coefficients
+
+
+@dataclass(frozen=True, slots=True)
+class Nested:
+    """Two fits, one inside the other."""
+
+    larger: Fitted
+    smaller: Fitted
+
+    @property
+    def df(self) -> int:
+        return self.larger.rank - self.smaller.rank
+
+    @property
+    def log_ratio(self) -> float:
+        """NaN where there is nothing to test, or a fit failed."""
+        larger, smaller = self.larger.estimate, self.smaller.estimate
+        usable = self.df and larger.converged and smaller.converged
+        return max(larger.loglik - smaller.loglik, 0.0) if usable else math.nan
+
+    @property
+    def tested(self) -> Array:
+        """Orthonormal rows for what the larger adds, in its own coordinates."""
+        inside = self.larger.columns.T @ self.smaller.columns
+        return np.linalg.qr(inside, mode="complete")[0][:, self.smaller.rank :].T
+
+
+class Fits:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._fitted: dict[tuple[str, ...], Fitted] = {}
+
+    @cached_property
+    def problem(self) -> AnyProblem:
+        codes = [block.term.grouping.codes for block in self.model.blocks]
+        columns = [block.columns for block in self.model.blocks]
+        return make_problem(self.model, make_pattern(codes, columns, self.model.n))
+
+    def problem_of(self, fitted: Fitted) -> AnyProblem:
+        whole = fitted is self.best
+        problem = self.problem if whole else self.problem.restricted(fitted.columns)
+        return (
+            problem
+            if isinstance(problem, GaussianProblem)
+            else replace(problem, nodes=fitted.nodes)
+        )
+
+    def fit(self, problem: AnyProblem, start: Estimate | None = None) -> tuple[Estimate, int]:
+        """The estimate, and the number of quadrature nodes that it took."""
+        if isinstance(problem, GaussianProblem) or not problem.one_intercept:
+            return problem.fit(start), 1
+        nodes = self.model.asked.quadrature or 9
+        while True:
+            estimate = start = replace(problem, nodes=nodes).fit(start)
+            if self.model.asked.quadrature:
+                return estimate, nodes
+            # Enough for the upper end of the SD's interval too.
+            high = estimate.factor * min(1 + 2 / math.sqrt(len(problem.pattern.begin)), 1.6)
+            needed = problem.enough_nodes(estimate.coefficients, high, estimate.dispersion, 1e-4)
+            if needed <= nodes:
+                return estimate, nodes
+            nodes = needed
+
+    @cached_property
+    def best(self) -> Fitted:
+        announce("Maximum likelihood")
+        return Fitted(np.eye(self.model.design.rank), *self.fit(self.problem))
+
+    def within(self, columns: Array) -> Fitted:
+        if columns.shape[1] == self.model.design.rank:
+            return self.best
+        best, start = self.best.estimate, None
+        if best.converged and not self.escapes.size:
+            start = replace(best, coefficients=columns.T @ best.coefficients)
+        return Fitted(columns, *self.fit(self.problem.restricted(columns), start))
+
+    def with_terms(self, terms: Sequence[Term]) -> Fitted:
+        key = tuple(term.name for term in terms)
+        if key not in self._fitted:
+            whole = len(terms) == len(self.model.terms)
+            self._fitted[key] = (
+                self.best if whole else self.within(self.model.design.subspace(terms))
+            )
+        return self._fitted[key]
+
+    def type_two(self, term: Term) -> Nested:
+        announce(f"Testing {term.name}")
+        return Nested(*map(self.with_terms, self.model.design.type_two(term)))
+
+    @cached_property
+    def escapes(self) -> Array:
+        """Under separation, the directions in which the best coefficients are infinite."""
+        if isinstance(self.problem, GaussianProblem):
+            return np.empty((self.model.design.rank, 0))
+        plain = self.problem.ungrouped()
+        return plain.escape_directions(plain.fit() if self.model.blocks else self.best.estimate)
+
+    def is_infinite(self, contrasts: Array) -> Array:
+        """For each row, whether separation leaves it without a finite estimate."""
+        return np.linalg.norm(contrasts @ self.escapes, axis=-1) > 1e-5 * np.linalg.norm(
+            contrasts, axis=-1
+        )
+
+    @cached_property
+    def group_effects(self) -> Array:
+        return self.problem.group_effects(self.best.estimate)
+
+    @cached_property
+    def linear_predictor(self) -> Array:
+        """With each group's effect at its mode."""
+        eta = self.best.estimate.coefficients @ self.model.design.basis + self.model.frame.offset
+        if self.model.blocks:
+            add_effects(self.problem.pattern, self.group_effects, eta)
+        return eta
+
+    @cached_property
+    def pearson(self) -> float:
+        """Pearson's chi-square."""
+        family, response = self.model.family, self.model.response
+        mean = family.link.inverse(self.linear_predictor)
+        variance = family.variance(mean, response.size, self.best.estimate.dispersion)
+        return float(
+            ((response.observed - mean) ** 2 / np.maximum(variance, 1e-300))[variance > 1e-12].sum()
+        )
+
+    @property
+    def scale_count(self) -> int:
+        """How many parameters there are besides the coefficients."""
+        return len(self.model.scale_names)

@@ -1,0 +1,70 @@
+"""How surprising are these data if there is no effect?"""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from tercet.answers.answer import Working, lazy, make_table, warn
+from tercet.answers.fit_notes import fit_warnings, untestable
+from tercet.answers.fits import Fits
+from tercet.answers.gaussian_tests import GaussianTests
+from tercet.answers.likelihood import Likelihood
+from tercet.answers.ratio_tests import RatioTests
+from tercet.answers.record import FrequentistRecord
+from tercet.progress import announce
+
+TEST_COLUMNS = ["test", "statistic", "df", "df_error", "p"]
+
+
+class Frequentist:
+    """Type II tests of the terms, and confidence intervals that agree with their tests."""
+
+    def __init__(self, fits: Fits, likelihood: Likelihood, working: Working) -> None:
+        self._fits, self._model, self._working = fits, fits.model, working
+        self._likelihood = likelihood
+
+    @lazy
+    def _tests(self) -> GaussianTests | RatioTests:
+        if self._model.gaussian:
+            return GaussianTests(self._fits)
+        return RatioTests(self._fits, self._likelihood._intervals)
+
+    @lazy
+    def terms(self) -> pd.DataFrame:
+        """Each term's `test`, `statistic`, `df`, `df_error` and `p`."""
+        rows = {term.name: self._tests.term(term) for term in self._model.terms}
+        warn([*fit_warnings(self._fits), *untestable([n for n, row in rows.items() if not row[2]])])
+        return make_table(rows, TEST_COLUMNS)
+
+    @lazy
+    def coefficients(self) -> pd.DataFrame:
+        """Each `estimate`, `se`, `df`, `statistic` and `p`, and its interval `lower` to `upper`."""
+        design = self._model.design
+        names = design.predictors.column_names
+        rows: dict[str, list[float]] = {name: [] for name in names}
+        for j in np.flatnonzero(design.estimable):
+            announce(f"Confidence interval for {names[j]}")
+            rows[names[j]] = self._tests.contrast(design.contrasts[j])
+        for name, (value, interval) in self._tests.scales().items():
+            rows[name] = [value, *[math.nan] * 4, *interval]
+        warn(fit_warnings(self._fits))
+        return make_table(rows, ["estimate", "se", "df", "statistic", "p", "lower", "upper"])
+
+    @lazy
+    def notes(self) -> list[str]:
+        terms = self.terms
+        notes = list(untestable(list(terms.index[terms["df"] == 0])))
+        failed = terms.index[(terms["df"] > 0) & terms["p"].isna()]
+        if len(failed) and self._fits.best.estimate.converged:
+            notes.append(
+                f"A fit needed to test {', '.join(failed)} did not converge, so that test is "
+                "withheld. Try a simpler model."
+            )
+        return notes
+
+    @lazy
+    def record(self) -> FrequentistRecord:
+        return FrequentistRecord(
+            terms=self.terms, coefficients=self.coefficients, method=self._tests.method
+        )

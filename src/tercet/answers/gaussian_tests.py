@@ -1,0 +1,93 @@
+"""F and t tests for a Gaussian response: exact, or by REML with Satterthwaite's df."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtri
+
+from tercet.answers.fits import Fits
+from tercet.answers.intervals import Interval, Intervals
+from tercet.answers.references import Fisher, chi_square_drop
+from tercet.arrays import Array
+from tercet.engines.gaussian import GaussianProblem
+from tercet.engines.satterthwaite import Satterthwaite
+from tercet.models.design import orthonormalise
+from tercet.models.frame import Term
+from tercet.progress import announce
+
+
+class GaussianTests:
+    def __init__(self, fits: Fits) -> None:
+        assert isinstance(fits.problem, GaussianProblem)
+        self.model, self.design = fits.model, fits.model.design
+        announce("Frequentist tests")
+        self.problem = replace(fits.problem, reml=True)
+        self.estimate = self.problem.fit(fits.best.estimate if self.model.blocks else None)
+        self.covariance = self.problem.covariance(self.estimate)
+        self.method = "REML with Satterthwaite df" if self.model.blocks else "exact F and t tests"
+
+    @cached_property
+    def _satterthwaite(self) -> Satterthwaite:
+        return Satterthwaite(self.problem, self.estimate)
+
+    def degrees(self, contrasts: Array) -> Array:
+        if self.model.blocks:
+            return self._satterthwaite.degrees(contrasts)
+        return np.full(len(contrasts), float(self.problem.count))
+
+    def term(self, term: Term) -> list:
+        """Against the full model's residual variation, as Type II sums of squares are."""
+        return self.nested(*map(self.design.subspace, self.design.type_two(term)))
+
+    def nested(self, larger: Array, smaller: Array, shift: Array | float = 0.0) -> list:
+        """The test between two subspaces; `shift` is the smaller model's extra offset."""
+        # Orthogonal in the rows' weights to the smaller model, so that it tests only the term.
+        gram = self.problem.products.xx[:-1, :-1]
+        added = orthonormalise(larger, smaller)[0]
+        added = added - smaller @ np.linalg.solve(
+            smaller.T @ gram @ smaller, smaller.T @ gram @ added
+        )
+        contrasts = orthonormalise(gram @ added)[0].T
+        if not len(contrasts) or not self.estimate.converged:
+            return ["none", math.nan, len(contrasts)]
+        values = contrasts @ (self.estimate.coefficients - shift)
+        statistic = values @ np.linalg.solve(contrasts @ self.covariance @ contrasts.T, values)
+        statistic /= len(values)
+        df_error = (
+            self._satterthwaite.joint_degrees(contrasts)
+            if self.model.blocks
+            else self.problem.count
+        )
+        return [
+            "F",
+            statistic,
+            len(contrasts),
+            df_error,
+            Fisher(len(contrasts), df_error).p(statistic),
+        ]
+
+    def contrast(self, contrast: Array) -> list[float]:
+        value = float(contrast @ self.estimate.coefficients)
+        if not self.estimate.converged:
+            return [value]
+        error = math.sqrt(contrast @ self.covariance @ contrast)
+        reference = Fisher(1, float(self.degrees(contrast[None])[0]))
+        reach = error * math.sqrt(reference.critical(self.model.asked.level))
+        p = reference.p((value / error) ** 2)
+        return [value, error, reference.df_error, value / error, p, value - reach, value + reach]
+
+    def scales(self) -> dict[str, tuple[float, Interval]]:
+        model, estimate, level = self.model, self.estimate, self.model.asked.level
+        values = model.printed_scales(estimate.factor[None], np.array([estimate.dispersion]))[:, 0]
+        if not model.blocks:
+            df, tail = self.problem.count, (1 - level) / 2
+            return {
+                "sigma": (values[0], tuple(values[0] * np.sqrt(df / chdtri(df, [tail, 1 - tail]))))
+            }
+        intervals = Intervals(model, self.problem, estimate)
+        return {
+            name: (value, intervals.of_scale(name, chi_square_drop(level)))
+            for name, value in zip(model.scale_names, values, strict=True)
+        }

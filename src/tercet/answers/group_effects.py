@@ -1,0 +1,68 @@
+"""Each group term's share of the variance, and each group's own effect."""
+
+import numpy as np
+import pandas as pd
+
+from tercet.answers.answer import make_table
+from tercet.answers.fits import Fits
+from tercet.arrays import Array
+from tercet.engines.sampler import Sample
+from tercet.models.groups import effect_names
+from tercet.models.model import Model
+
+
+def _shares(model: Model, factors: Array, dispersions: Array) -> Array:
+    """On the link scale, averaged over the rows (Nakagawa, Johnson and Schielzeth 2017)."""
+    variances = []
+    for number, block in enumerate(model.blocks):
+        own = factors[:, model.block_of == number]
+        moments = block.columns @ block.columns.T / model.n
+        variances.append(np.einsum("ab,mac,mbc->m", moments, own, own))
+    if model.gaussian:
+        variances.append(dispersions**2)
+    elif model.family.takes == "counts":
+        variances.append(np.log1p(1 / model.response.y.mean() + dispersions**2))
+    else:
+        variances.append(np.full(len(factors), model.family.link.noise_variance))
+    return np.array(variances) / np.sum(variances, axis=0)
+
+
+def _ends(model: Model) -> list[float]:
+    return [(1 - model.asked.level) / 2, (1 + model.asked.level) / 2]
+
+
+def variance_shares(fits: Fits, sample: Sample) -> pd.DataFrame:
+    model, best = fits.model, fits.best.estimate
+    estimates = _shares(model, best.factor[None], np.array([best.dispersion]))
+    drawn = _shares(model, *sample.factors_and_dispersions())
+    values = np.hstack([estimates, np.quantile(drawn, [0.5, *_ends(model)], axis=1).T])
+    names = [*(block.term.name for block in model.blocks), "residual"]
+    return make_table(
+        dict(zip(names, values, strict=True)), ["estimate", "median", "lower", "upper"]
+    )
+
+
+def printed_effects(fits: Fits, effects: Array) -> list[Array]:
+    """From the engine's vector (last axis), an array of ... × levels × effects for each term."""
+    model, printed = fits.model, []
+    for number, block in enumerate(model.blocks):
+        _, size, levels, start = fits.problem.pattern.block[np.argmax(model.block_of == number)]
+        own = effects[..., start : start + size * levels].reshape(*effects.shape[:-1], levels, size)
+        printed.append(own @ block.to_printed.T)
+    return printed
+
+
+def effects_table(fits: Fits, draws: Array) -> pd.DataFrame:
+    model, tables = fits.model, []
+    modes = printed_effects(fits, fits.group_effects)
+    drawn = printed_effects(fits, draws.reshape(-1, draws.shape[-1]))
+    for block, mode, own in zip(model.blocks, modes, drawn, strict=True):
+        grouping = block.term.grouping
+        for j, effect in enumerate(effect_names(block.term)):
+            lower, upper = np.quantile(own[..., j], _ends(model), axis=0)
+            columns = {"group": grouping.name, "level": grouping.levels, "effect": effect}
+            columns |= {"estimate": mode[:, j], "mean": own[..., j].mean(axis=0)}
+            columns |= {"sd": own[..., j].std(axis=0, ddof=1), "lower": lower, "upper": upper}
+            index = [f"({effect}|{grouping.name})[{level}]" for level in grouping.levels]
+            tables.append(pd.DataFrame(columns, index=index))
+    return pd.concat(tables)

@@ -1,0 +1,105 @@
+"""Profile intervals for the parameters as printed."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from scipy.special import lambertw
+
+from tercet.arrays import Array
+from tercet.engines.charts import Chart, CorrelationChart, DeviationChart
+from tercet.engines.gaussian import GaussianProblem
+from tercet.engines.problem import Estimate, Problem, Surface
+from tercet.engines.profile import Profile
+from tercet.models.model import Model
+from tercet.progress import announce
+
+Interval = tuple[float, float]
+UNKNOWN = (math.nan, math.nan)
+
+
+def _along(surface: Surface, index: int) -> Profile:
+    return Profile(surface.objective, surface.best, np.eye(len(surface.best.x))[index])
+
+
+class Intervals:
+    """Each holds the values at which the profile log-likelihood is within `drop` of its best."""
+
+    def __init__(self, model: Model, problem: Problem, estimate: Estimate) -> None:
+        self.model, self.problem, self.estimate = model, problem, estimate
+        self._known: dict[tuple[bytes | str, float], Interval] = {}
+
+    @cached_property
+    def _surface(self) -> Surface:
+        return self.problem.surface(self.estimate, Chart(self.model.block_of))
+
+    @cached_property
+    def _covariance(self) -> Array:
+        assert isinstance(self.problem, GaussianProblem)
+        return self.problem.covariance(self.estimate)
+
+    def profile(self, contrast: Array) -> Profile:
+        """Of a function of the coefficients, for a response that is not Gaussian."""
+        best = self._surface.best
+        padded = np.append(np.zeros(len(best.x) - len(contrast)), contrast)
+        return Profile(self._surface.objective, best, padded)
+
+    def of_contrast(self, contrast: Array, drop: float) -> Interval:
+        key = (contrast.tobytes(), drop)
+        if key not in self._known:
+            self._known[key] = (
+                self._of_contrast(contrast, drop) if self.estimate.converged else UNKNOWN
+            )
+        return self._known[key]
+
+    def _of_contrast(self, contrast: Array, drop: float) -> Interval:
+        if not isinstance(self.problem, GaussianProblem):
+            profile = self.profile(contrast)
+            return profile.bound(-1, drop), profile.bound(1, drop)
+        centre, n = float(contrast @ self.estimate.coefficients), self.model.n
+        if not self.model.blocks:
+            reach = math.sqrt(contrast @ self._covariance @ contrast * n * math.expm1(2 * drop / n))
+            return centre - reach, centre + reach
+        surface = self.problem.contrast_surface(self.estimate, contrast)
+        lower, upper = (_along(surface, -1).bound(side, drop) * surface.unit for side in (-1, 1))
+        return centre + lower, centre + upper
+
+    def of_scale(self, name: str, drop: float) -> Interval:
+        """Of the dispersion, an SD or a correlation."""
+        if (name, drop) not in self._known:
+            announce(f"Profiling {name}")
+            self._known[name, drop] = (
+                self._of_scale(name, drop) if self.estimate.converged else UNKNOWN
+            )
+        return self._known[name, drop]
+
+    def _of_scale(self, name: str, drop: float) -> Interval:
+        model = self.model
+        if name == model.family.dispersion:
+            ends = np.sort(model.printed_dispersion(self._dispersion(drop)))
+            return float(ends[0]), float(ends[1])
+        directions = model.to_printed[list(model.group_parameters[name])]
+        if len(directions) == 1:
+            chart = DeviationChart(model.block_of, directions[0])
+            surface = self.problem.surface(self.estimate, chart)
+            profile, unit = _along(surface, chart.index), surface.unit * np.linalg.norm(directions)
+            return abs(profile.bound(-1, drop, 0.0)) * unit, profile.bound(1, drop) * unit
+        sds = [next(n for n, own in model.group_parameters.items() if own == (effect,))
+               for effect in model.group_parameters[name]]  # fmt: skip
+        if any(self.of_scale(sd, drop)[0] == 0 for sd in sds):
+            return -1.0, 1.0  # As an SD goes to zero, every correlation fits equally well.
+        angles = CorrelationChart(model.block_of, directions)
+        profile = _along(self.problem.surface(self.estimate, angles), angles.index)
+        return math.cos(profile.bound(1, drop, math.pi)), math.cos(profile.bound(-1, drop, 0.0))
+
+    def _dispersion(self, drop: float) -> Array:
+        index = Chart(self.model.block_of).size
+        if not self.model.gaussian:
+            profile = _along(self._surface, index)
+            return np.abs([profile.bound(-1, drop, 0.0), profile.bound(1, drop)])
+        if self.model.blocks:
+            logs = [_along(self._surface, index).bound(side, drop) for side in (-1, 1)]
+            return self.estimate.dispersion * np.exp(logs)
+        # With r = (estimate/sigma)², the drop is n (r - log r - 1)/2.
+        ratios = -lambertw(-math.exp(-1 - 2 * drop / self.model.n), np.array([-1, 0])).real
+        return self.estimate.dispersion / np.sqrt(ratios)

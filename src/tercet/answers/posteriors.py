@@ -1,0 +1,103 @@
+"""The posteriors of a model and its sub-models, and Bayes factors between them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tercet.answers.fits import Fits
+from tercet.arrays import Array
+from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.posterior import Evidence, Posterior, evidence
+from tercet.errors import InputError
+from tercet.models.coefficient_priors import CoefficientPriors
+from tercet.models.design import orthonormalise
+from tercet.models.frame import Term
+from tercet.models.priors import prior_tables
+from tercet.progress import announce
+
+NO_EVIDENCE = Evidence(math.nan, math.nan, True)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """One model's posterior, whose coefficients multiply `columns` of the design's basis."""
+
+    posterior: Posterior
+    columns: Array
+    improper: frozenset[str]  # The parameters whose priors do not integrate to 1.
+
+
+def bayes_factor(first: Candidate, second: Candidate) -> Evidence:
+    """NaN unless they share their improper priors, whose arbitrary constants then cancel."""
+    if first.improper != second.improper:
+        return NO_EVIDENCE
+    return evidence([first.posterior, second.posterior])
+
+
+def probability_of(log_bf: float, prior_odds: float) -> float:
+    log_odds = log_bf + math.log(prior_odds)
+    return (
+        math.exp(min(log_odds, 0)) / (1 + math.exp(-abs(log_odds)))
+        if log_odds == log_odds
+        else math.nan
+    )
+
+
+class Posteriors:
+    def __init__(self, fits: Fits) -> None:
+        self.fits, self.model = fits, fits.model
+        self.priors = CoefficientPriors(fits.model)
+
+    def with_terms(self, terms: Sequence[Term]) -> Candidate:
+        model, coordinates = self.model, self.priors.coordinates(terms)
+        flat = [
+            b.distribution is not None and not b.distribution.proper for b in coordinates.blocks
+        ]
+        improper = {
+            block.name for block, is_flat in zip(coordinates.blocks, flat, strict=True) if is_flat
+        }
+        sizes = [block.size for block in coordinates.blocks]
+        if improper - {"Intercept"}:
+            self._check_proper(coordinates.columns[:, np.repeat(flat, sizes)])
+        if model.gaussian and "sigma" not in model.priors.stated:
+            improper.add("sigma")
+        problem = self.fits.problem.restricted(coordinates.columns)
+        posterior = Posterior(problem, prior_tables(model, coordinates.blocks), model.asked.seed)
+        return Candidate(posterior, coordinates.columns, frozenset(improper))
+
+    def _check_proper(self, flat_columns: Array) -> None:
+        if isinstance(self.fits.problem, GeneralisedProblem):
+            problem = self.fits.problem.ungrouped().restricted(orthonormalise(flat_columns)[0])
+            if problem.escape_directions(problem.fit()).size:
+                raise InputError(
+                    "With flat priors this posterior is improper: the data are separated, so "
+                    "nothing stops a coefficient from growing without limit. Use the default "
+                    "priors, or state proper ones such as normal(0, 2.5)."
+                )
+
+    @cached_property
+    def whole(self) -> Candidate:
+        return self.with_terms(self.model.terms)
+
+    def term_factors(self) -> dict[str, Evidence | None]:
+        """Type II Bayes factors; None for a term that the others make redundant."""
+        pairs = {term.name: self.model.design.type_two(term) for term in self.model.terms}
+        keys = {
+            name: [tuple(t.name for t in terms) for terms in pair] for name, pair in pairs.items()
+        }
+        made = {tuple(pairs): self.whole}
+        factors: dict[str, Evidence | None] = {}
+        for number, (name, pair) in enumerate(pairs.items(), 1):
+            announce(f"Bayes factor for {name} ({number} of {len(pairs)})")
+            for key, terms in zip(keys[name], pair, strict=True):
+                if key not in made:
+                    made[key] = self.with_terms(terms)
+            larger, smaller = (made[key] for key in keys.pop(name))
+            redundant = larger.columns.shape == smaller.columns.shape
+            factors[name] = None if redundant else bayes_factor(larger, smaller)
+            # Each holds a copy of the design, so keep only those that are needed again.
+            made = {key: made[key] for later in keys.values() for key in later if key in made}
+        return factors

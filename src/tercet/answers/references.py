@@ -1,0 +1,101 @@
+"""Null distributions for the likelihood-ratio statistic D, each with its test and its interval."""
+
+import math
+import sys
+from dataclasses import dataclass
+from typing import Protocol
+
+from scipy import special
+
+
+def floored(p: float) -> float:
+    """A p-value is never zero, even where it is too small for a float."""
+    return p if math.isnan(p) else max(float(p), sys.float_info.min)
+
+
+def chi_square_drop(level: float) -> float:
+    """How far the log-likelihood falls at the ends of a support interval."""
+    return float(special.chdtri(1, 1 - level)) / 2
+
+
+class Reference(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def df_error(self) -> float: ...
+
+    def p(self, statistic: float) -> float: ...
+
+    def critical(self, level: float) -> float:
+        """The statistic whose p is 1 - level."""
+
+
+@dataclass(frozen=True, slots=True)
+class ChiSquare:
+    df: float
+    factor: float = 1.0  # Bartlett's: the mean of D over df.
+    df_error: float = math.nan
+
+    @property
+    def name(self) -> str:
+        return "LR chi-square" if self.factor == 1 else "LR Bartlett"
+
+    def p(self, statistic: float) -> float:
+        return floored(special.chdtrc(self.df, statistic / self.factor))
+
+    def critical(self, level: float) -> float:
+        return self.factor * float(special.chdtri(self.df, 1 - level))
+
+
+@dataclass(frozen=True, slots=True)
+class Fisher:
+    """The statistic is F itself."""
+
+    df: float
+    df_error: float
+    name: str = "F"
+
+    def p(self, statistic: float) -> float:
+        return floored(special.fdtrc(self.df, self.df_error, statistic))
+
+    def critical(self, level: float) -> float:
+        return float(special.fdtri(self.df, self.df_error, level))
+
+
+@dataclass(frozen=True, slots=True)
+class EstimatedVariance:
+    """D as it would behave in a normal model of `units` observations with unknown variance.
+
+    There D = units × log(1 + df F/df_error). Where a group variance was held at zero, the
+    unconstrained estimate of the units' variance is only `ratio` of the fitted one; F is then
+    recovered from D, and p is never below what a known variance would give.
+    """
+
+    df: float
+    df_error: float
+    units: float
+    ratio: float = 1.0
+    name: str = "LR F"
+
+    def _squares(self, statistic: float) -> float:
+        """The hypothesis's sum of squares, in units of the fitted variance."""
+        slack = self.units * (1 - self.ratio)
+        beyond = min(max(statistic - slack, 0.0) / self.units, 700)
+        return min(statistic, slack) + self.units * math.expm1(beyond)
+
+    def p(self, statistic: float) -> float:
+        squares = self._squares(statistic)
+        f = squares / self.df / (self.units * self.ratio / self.df_error)
+        return floored(
+            max(special.fdtrc(self.df, self.df_error, f), special.chdtrc(self.df, squares))
+        )
+
+    def critical(self, level: float) -> float:
+        f = Fisher(self.df, self.df_error).critical(level)
+        squares = max(
+            f * self.df * self.units * self.ratio / self.df_error,
+            ChiSquare(self.df).critical(level),
+        )
+        slack = self.units * (1 - self.ratio)
+        return min(squares, slack) + self.units * math.log1p(max(squares - slack, 0.0) / self.units)

@@ -1,0 +1,128 @@
+"""Group terms on standardised columns, and the checks that their variances can be estimated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from tercet.arrays import Array, Indices
+from tercet.errors import InputError
+from tercet.models.design import Design
+from tercet.models.frame import Factor, GroupTerm, Term
+from tercet.models.response import Response
+
+MOST_EFFECTS = 12  # Of one group term, whose covariance matrix then has 78 entries.
+
+
+def constant_within(values: Array | Indices, grouping: Factor) -> bool:
+    """Whether `values` (rows last) never vary inside a level of the grouping."""
+    example = np.empty(len(grouping.levels), np.int64)
+    example[grouping.codes] = np.arange(len(grouping.codes))
+    # The first rows nearly always settle it.
+    return all(
+        np.array_equal(values[..., example[grouping.codes[rows]]], values[..., rows])
+        for rows in (slice(200), slice(None))
+    )
+
+
+def applies_to_whole(term: Term, grouping: Factor) -> bool:
+    """Whether every row of a unit has the same value of the term."""
+    columns = [*(each.values for each in term.covariates), *(each.codes for each in term.factors)]
+    return all(constant_within(values, grouping) for values in columns)
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """One group term. Its printed effects are `to_printed` times those of `columns`."""
+
+    term: GroupTerm
+    columns: Array
+    to_printed: Array
+    parts: tuple[int, ...]  # Runs of columns that are the contrasts of one term.
+
+
+def effect_names(term: GroupTerm) -> list[str]:
+    effects = term.effects
+    return ["1"] * effects.intercept + list(effects.column_names[effects.intercept :])
+
+
+def sd_names(term: GroupTerm) -> list[str]:
+    return [f"sd({effect}|{term.grouping.name})" for effect in effect_names(term)]
+
+
+def correlation_names(term: GroupTerm) -> list[str]:
+    pairs = combinations(effect_names(term), 2)
+    return [f"cor({first},{second}|{term.grouping.name})" for first, second in pairs]
+
+
+def standardise(term: GroupTerm, as_printed: bool) -> Block:
+    """Slopes are centred and scaled or, for priors stated `as_printed`, only scaled."""
+    effects = term.effects
+    if not effects.terms:
+        return Block(term, effects.matrix, np.ones((1, 1)), (1,))
+    if len(effects.matrix) > MOST_EFFECTS:
+        raise InputError(
+            f"{term.name} lets {len(effects.matrix)} effects vary, and the limit is {MOST_EFFECTS}. "
+            f"For a factor f, (1|{term.grouping.name}/f) needs far fewer parameters."
+        )
+    design = Design(effects)
+    if not design.estimable.all():
+        redundant = effects.column_names[int(np.argmin(design.estimable))]
+        raise InputError(f"In {term.name}, {redundant} repeats the other effects. Remove it.")
+    if as_printed:
+        parts = [column[:, None] / np.linalg.norm(column) for column in design.columns.T]
+    else:
+        parts = [design.constant[:, None]] * effects.intercept
+        parts += [design.new_part(each) for each in effects.terms]
+        if sum(part.shape[1] for part in parts) != design.rank:  # Their spans overlap.
+            parts = [np.eye(design.rank)]
+    basis, sizes = np.hstack(parts), tuple(part.shape[1] for part in parts)
+    return Block(term, basis.T @ design.basis, design.contrasts @ basis, sizes)
+
+
+def _check_term(term: GroupTerm, design: Design, response: Response) -> None:
+    grouping, rows = term.grouping, design.rows
+    name, levels = grouping.name, len(grouping.levels)
+    if levels == 1:
+        raise InputError(
+            f'{name} has one level ("{grouping.levels[0]}") in the rows used, so {term.name} has '
+            "no variation to estimate. Remove that term."
+        )
+    measured = response.family.takes == "measurements"
+    if levels == rows and (measured or (response.size.max() == 1 and response.success)):
+        raise InputError(
+            f"Every row has its own level of {name}, so {term.name} cannot be told from the "
+            "variation of single observations. Remove it, or group by a unit with several rows."
+        )
+    for slope in term.effects.terms:
+        if applies_to_whole(slope, grouping):
+            raise InputError(
+                f"{slope.name} never varies within a level of {name}, so it cannot have its own "
+                f"slope in each. Keep it as a fixed term, with (1|{name})."
+            )
+    if measured and levels * len(term.effects.matrix) >= rows:
+        raise InputError(
+            f"{term.name} has {levels * len(term.effects.matrix):,} effects for {rows:,} rows, so "
+            f"they cannot be told from the residual variation. Try (1|{name})."
+        )
+    for values in term.effects.matrix:
+        if design.absorbs(grouping, values):
+            raise InputError(
+                f"The fixed terms already give each level of {name} its own value, so nothing is "
+                f"left for {term.name} to estimate. Remove one or the other. If each treatment has "
+                f"just one {name}, these data cannot separate the two."
+            )
+
+
+def check_groups(terms: Sequence[GroupTerm], design: Design, response: Response) -> None:
+    for term in terms:
+        _check_term(term, design, response)
+    for first, second in combinations(terms, 2):
+        shared = set(first.effects.column_names) & set(second.effects.column_names)
+        same_size = len(first.grouping.levels) == len(second.grouping.levels)
+        if shared and same_size and constant_within(first.grouping.codes, second.grouping):
+            raise InputError(
+                f"{first.grouping.name} and {second.grouping.name} divide the rows into the same "
+                f"groups, so {first.name} and {second.name} cannot be told apart. Keep one."
+            )

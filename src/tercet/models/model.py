@@ -1,0 +1,178 @@
+"""Everything that the three answers share: rows, response, design and priors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tercet.arrays import Array, Indices
+from tercet.errors import InputError
+from tercet.inputs.table import Table
+from tercet.models.build_frame import build_frame
+from tercet.models.design import Design
+from tercet.models.families import Family
+from tercet.models.frame import Frame, Term
+from tercet.models.groups import Block, check_groups, correlation_names, sd_names, standardise
+from tercet.models.replication import pseudoreplication, reused_labels
+from tercet.models.response import Response, check_response
+from tercet.models.stated_priors import PriorChoice, choose_priors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Specification:
+    """What the user asked for."""
+
+    formula: str
+    family: str | None = None
+    link: str | None = None
+    priors: str | Mapping[str, str] | None = None
+    prior_odds: float = 1.0
+    weights: str | ArrayLike | None = None
+    success: object = None
+    quadrature: int | None = None
+    level: float = 0.95
+    seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    asked: Specification
+    table: Table
+    frame: Frame
+    response: Response
+    design: Design
+    blocks: tuple[Block, ...]
+    priors: PriorChoice
+
+    @property
+    def family(self) -> Family:
+        return self.response.family
+
+    @property
+    def gaussian(self) -> bool:
+        return self.family.takes == "measurements"
+
+    @property
+    def n(self) -> int:
+        return len(self.frame.rows)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.frame.fixed.terms
+
+    @cached_property
+    def block_of(self) -> Indices:
+        """For each group effect, the number of its group term."""
+        return np.repeat(np.arange(len(self.blocks)), [len(b.columns) for b in self.blocks])
+
+    @cached_property
+    def to_printed(self) -> Array:
+        """From the effects of all the blocks' columns, to the effects as printed."""
+        matrix = np.zeros((len(self.block_of),) * 2)
+        for number, block in enumerate(self.blocks):
+            matrix[np.ix_(*[self.block_of == number] * 2)] = block.to_printed
+        return matrix
+
+    @cached_property
+    def group_parameters(self) -> dict[str, tuple[int, ...]]:
+        """Each SD with its effect, and each correlation with its two."""
+        parameters: dict[str, tuple[int, ...]] = {}
+        for number, block in enumerate(self.blocks):
+            own = np.flatnonzero(self.block_of == number).tolist()
+            parameters.update(zip(sd_names(block.term), combinations(own, 1), strict=True))
+            parameters.update(zip(correlation_names(block.term), combinations(own, 2), strict=True))
+        return parameters
+
+    @property
+    def scale_names(self) -> list[str]:
+        """The parameters that are printed after the coefficients."""
+        return [*filter(None, [self.family.dispersion]), *self.group_parameters]
+
+    @cached_property
+    def sigma_unit(self) -> float:
+        """Engines see weights with a mean of 1; the printed sigma is that of a weight of 1."""
+        return float(np.sqrt(self.response.size.mean()))
+
+    def printed_dispersion(self, dispersion: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return dispersion * self.sigma_unit if self.gaussian else dispersion**-2.0
+
+    def printed_scales(self, factors: Array, dispersions: Array) -> Array:
+        """The values of `scale_names`, for a stack of Λ and dispersions."""
+        rows = [self.printed_dispersion(dispersions)] if self.family.dispersion else []
+        printed = np.einsum("ab,mbc->acm", self.to_printed, factors)
+        sds = np.sqrt((printed**2).sum(axis=1))
+        for first, *others in self.group_parameters.values():
+            rows.append(sds[first])
+            for second in others:
+                with np.errstate(invalid="ignore"):  # With an SD of zero, there is none.
+                    rows[-1] = (printed[first] * printed[second]).sum(0) / (
+                        sds[first] * sds[second]
+                    )
+        return np.array(rows).reshape(len(rows), len(dispersions))
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """Notes about the data and the design that bear on every table."""
+        notes = [*self.frame.notes, *pseudoreplication(self.frame, self.table, self.design)]
+        lost = [self.frame.fixed.column_names[j] for j in np.flatnonzero(~self.design.estimable)]
+        if lost:
+            names = ", ".join(lost[:8]) + (f" and {len(lost) - 8} more" if len(lost) > 8 else "")
+            notes.append(
+                f"{names} cannot be estimated: a combination of levels has no rows, or the column "
+                "repeats what others already say. Degrees of freedom count only what can be "
+                "estimated, and the other coefficients are those with these set to zero."
+            )
+        return tuple(notes)
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """Notes that say how something was understood."""
+        return (*self.response.notes, *reused_labels(self.frame))
+
+
+def _check_size(frame: Frame, response: Response, design: Design) -> None:
+    rows, columns, family = design.rows, len(frame.fixed.column_names), response.family
+    needs_spare = (
+        family.dispersion or family.quasi or (response.success and response.size.max() == 1)
+    )
+    if design.rank >= rows and (needs_spare or columns > rows):
+        raise InputError(
+            f"The model has {columns:,} coefficients but only {rows:,} usable rows, which leaves "
+            "nothing to measure the noise with. Use fewer terms, or check whether an identifier "
+            "or a measurement is being read as groups."
+        )
+    if family.dispersion in frame.fixed.column_names:
+        raise InputError(
+            f'"{family.dispersion}" is also the name of a parameter of the {family.name} family. '
+            f"Write the column as I({family.dispersion})."
+        )
+
+
+def build_model(asked: Specification, table: Table, rows: Indices | None = None) -> Model:
+    frame = build_frame(asked.formula, table, weights=asked.weights, rows=rows)
+    response = check_response(frame, table, asked.family, asked.link, asked.success)
+    family = response.family
+    if not frame.fixed.column_names:
+        raise InputError("The formula has no intercept and no terms. Remove the 0 or the - 1.")
+    design = Design(frame.fixed)
+    _check_size(frame, response, design)
+    if frame.groups and family.quasi:
+        instead = "negbin" if family.takes == "counts" else "binomial, with a group for each row,"
+        raise InputError(
+            f"The {family.name} family has no likelihood, so it cannot have group terms. "
+            f"The family {instead} allows for extra variation too."
+        )
+    check_groups(frame.groups, design, response)
+    priors = choose_priors(asked.priors, frame, family)
+    blocks = tuple(
+        standardise(term, as_printed=not priors.stated.keys().isdisjoint(sd_names(term)))
+        for term in frame.groups
+    )
+    return Model(
+        asked=asked, table=table, frame=frame, response=response, design=design, blocks=blocks,
+        priors=priors,
+    )  # fmt: skip

@@ -1,0 +1,106 @@
+"""The priors in the user's own units."""
+
+import math
+
+import numpy as np
+
+from tercet.models.coefficient_priors import (
+    FACTOR_SCALE,
+    INTERCEPT_DF,
+    INTERCEPT_SCALE,
+    CoefficientPriors,
+)
+from tercet.models.frame import Term
+from tercet.models.groups import Block, correlation_names, sd_names
+from tercet.models.model import Model
+from tercet.models.priors import CONCENTRATION, degrees_of_freedom
+from tercet.models.stated_priors import CENTRED_INTERCEPT
+
+
+def _t(model: Model, scale: str) -> str:
+    df = degrees_of_freedom(model)
+    return f"cauchy(0, {scale})" if df == 1 else f"student_t({df}, 0, {scale})"
+
+
+def _default(term: Term, priors: CoefficientPriors, spread: float) -> str:
+    model, design = priors.model, priors.design
+    columns = priors.columns_of(term, priors.spans_constant(model.terms))
+    own = design.contrasts[design.positions[term.name]]
+    scales = np.linalg.norm(own @ columns, axis=1)[own.any(axis=1)]
+    if model.priors.scheme == "jzs" and term.covariates:  # They are whitened together.
+        coordinates = priors.coordinates(model.terms)
+        shared = coordinates.columns[:, -coordinates.blocks[-1].size :]
+        scales = np.linalg.norm(own @ shared, axis=1)[own.any(axis=1)]
+    if not len(scales):
+        return "none: it cannot be estimated"
+    if len(term.factors) == 1 and not term.covariates:
+        scale, applies = FACTOR_SCALE * math.sqrt(2), " on each difference"
+    elif len(scales) == 1:
+        scale, applies = scales[0], ""
+    else:
+        scale = float(np.median(scales))
+        applies = " on each" if np.allclose(scales, scale) else " on a typical coefficient"
+    if not model.gaussian and not model.blocks:
+        return _t(model, f"{scale * spread:.3g}") + applies
+    about = f" ≈ {_t(model, f'{scale * spread:.3g}')}" if model.gaussian else ""
+    return _t(model, f"{scale:.3g} s") + about + applies
+
+
+def describe_priors(priors: CoefficientPriors, spread: float) -> dict[str, str]:
+    """`spread` is s if that is known, and for a Gaussian response a rough value of it."""
+    model, choice = priors.model, priors.model.priors
+    described, uses_spread = {}, False
+    if priors.spans_constant(model.terms) and not {"Intercept", CENTRED_INTERCEPT} & {
+        *choice.stated
+    }:
+        flat = model.family.link.flat_intercept or choice.scheme == "flat"
+        centred = f"student_t({INTERCEPT_DF}, 0, {INTERCEPT_SCALE}) at the predictors' means"
+        described["Intercept"] = "flat" if flat else centred
+    described |= {
+        n: choice.written[n] for n in ("Intercept", CENTRED_INTERCEPT) if n in choice.written
+    }
+    for term in model.terms:
+        if choice.scheme == "flat":
+            described[term.name] = "flat"
+        elif not choice.stated.keys() >= set(term.column_names):
+            described[term.name], uses_spread = _default(term, priors, spread), True
+        described |= {
+            n: choice.written[n] for n in (term.name, *term.column_names) if n in choice.written
+        }
+    if dispersion := model.family.dispersion:
+        default = "proportional to 1/sigma" if model.gaussian else "exponential(1) on 1/sqrt(shape)"
+        described[dispersion] = choice.written.get(dispersion, default)
+    for block in model.blocks:
+        described |= _group_priors(model, block)
+    if uses_spread and (model.gaussian or model.blocks):
+        noise = "sigma²" if model.gaussian else f"{spread**2:.3g}"
+        grouped = model.blocks and choice.scheme != "jzs"
+        meaning = f"sqrt({noise} + group variances)" if grouped else "sigma"
+        weighted = " at the mean weight" * (model.frame.weights is not None and model.gaussian)
+        described["s"] = f"the spread of one observation: {meaning}{weighted}"
+    return described
+
+
+def _group_priors(model: Model, block: Block) -> dict[str, str]:
+    choice, described = model.priors, {}
+    centred = block.term.effects.intercept and (np.abs(block.to_printed[0, 1:]) > 1e-12).any()
+    for number, name in enumerate(sd_names(block.term)):
+        ends = np.cumsum(block.parts)
+        part = int(np.searchsorted(ends, number, side="right"))
+        unit = float(
+            np.linalg.norm(block.to_printed[number, ends[part] - block.parts[part] : ends[part]])
+        )
+        text = choice.written.get(name) or choice.written.get(block.term.name)
+        if text is None and choice.scheme == "jzs":
+            text = "inverse_gamma(1/2, 1/2) on its variance over sigma²"
+        elif text is None and model.gaussian:
+            text = (
+                "half_cauchy(sigma)" if math.isclose(unit, 1) else f"half_cauchy({unit:.3g} sigma)"
+            )
+        elif text is None:
+            text = f"half_t(3, {unit * math.sqrt(model.family.link.noise_variance):.3g})"
+        described[name] = text + " at the predictors' means" * bool(centred and not number)
+    eta = choice.concentrations.get(block.term.name, CONCENTRATION)
+    names = correlation_names(block.term)
+    label = names[0] if len(names) == 1 else f"correlations in {block.term.name}"
+    return described | ({label: f"lkj({eta:g})"} if names else {})

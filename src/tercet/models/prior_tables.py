@@ -1,0 +1,47 @@
+"""Priors as the arrays that compiled code reads."""
+
+import math
+from typing import NamedTuple
+
+from tercet.arrays import Array, Indices
+from tercet.models.distributions import Distribution
+
+# Columns of a row that describes one distribution. It applies to UNIT × x^POWER, where x is the
+# engine's parameter; for a group SD of a Gaussian response, x is first multiplied by sigma if
+# ABSOLUTE is set.
+SHAPE, LOG_CONSTANT, LOCATION, SCALE, A, LOWER, UPPER, UNIT, POWER, ABSOLUTE = range(10)
+
+# Kinds of block of coefficients.
+STATED = 0  # One coefficient, with any distribution.
+STUDENT = 1  # One coefficient, with a Student distribution.
+RELATIVE = 2  # Multivariate t, of scale s.
+MIXED = 3  # The same, written as normal with variance g s², where log g is part of θ.
+
+
+def as_row(
+    distribution: Distribution, unit: float = 1.0, power: float = 1.0, absolute: bool = False
+) -> list[float]:
+    d = distribution
+    constant = d.log_constant - math.log(d.scale)
+    return [d.shape, constant, d.location, d.scale, d.a, d.lower, d.upper, unit, power, absolute]
+
+
+class PriorTables(NamedTuple):
+    """θ holds log SDs, atanh partial correlations, the log dispersion, then each log g.
+
+    For a Gaussian response the SDs in θ are relative to sigma.
+    """
+
+    gaussian: bool
+    dispersed: bool
+    noise_variance: float  # s₀², unless Gaussian.
+    groups_count: float  # 1 if the group variances are part of s², and else 0.
+    block_first: Indices  # For each group effect, the first effect of its group term.
+    parts: Indices  # A row per set of effects that share one prior SD: first effect, size.
+    part_priors: Array
+    part_concentration: Array  # Of the Dirichlet prior on their shares of its variance.
+    correlations: Array  # A row each: b and the log constant of a beta(b, b) on (-1, 1).
+    other_priors: Array  # For the rest of θ.
+    blocks: Indices  # A row per block of coefficients: first, size, kind, position of g in θ.
+    block_priors: Array
+    spread_power: float  # The RELATIVE blocks' densities hold s to this power: the sum of their df.

@@ -1,0 +1,108 @@
+"""A model's whole prior, as the engines read it."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+from scipy.special import betaln
+
+from tercet.models.coefficient_priors import PriorBlock
+from tercet.models.distributions import RECIPROCAL, gamma, inverse_gamma, student_t
+from tercet.models.groups import Block, sd_names
+from tercet.models.model import Model
+from tercet.models.prior_tables import (
+    LOG_CONSTANT,
+    MIXED,
+    RELATIVE,
+    STATED,
+    STUDENT,
+    PriorTables,
+    as_row,
+)
+
+CONCENTRATION = 2.0  # Of the LKJ prior on correlations.
+
+
+def degrees_of_freedom(model: Model) -> int:
+    return 1 if model.gaussian else 3
+
+
+def _sd_row(model: Model, block: Block, part: int) -> list[float]:
+    name = sd_names(block.term)[part]
+    if name in model.priors.stated:
+        return as_row(
+            model.priors.stated[name], block.to_printed[part, part], absolute=model.gaussian
+        )
+    if model.priors.scheme == "jzs":
+        return as_row(inverse_gamma(0.5, 0.5), power=2)
+    scale = 1.0 if model.gaussian else math.sqrt(model.family.link.noise_variance)
+    return as_row(student_t(degrees_of_freedom(model), 0, scale).positive())
+
+
+def _dispersion_rows(model: Model) -> list[list[float]]:
+    if not model.family.dispersion:
+        return []
+    stated = model.priors.stated.get(model.family.dispersion)
+    if model.gaussian:
+        return [as_row(stated or RECIPROCAL, model.sigma_unit)]
+    return [as_row(stated, power=-2) if stated else as_row(gamma(1, 1))]
+
+
+def prior_tables(model: Model, coefficients: Sequence[PriorBlock]) -> PriorTables:
+    block_first, parts, part_rows, part_concentration, correlations = [], [], [], [], []
+    for block in model.blocks:
+        first, size = len(block_first), len(block.columns)
+        eta = model.priors.concentrations.get(block.term.name, CONCENTRATION)
+        block_first += [first] * size
+        for number, part in enumerate(block.parts):
+            parts.append([first + sum(block.parts[:number]), part])
+            part_rows.append(_sd_row(model, block, number))
+            # A Wishart matrix with these degrees of freedom has LKJ(eta) correlations, and looks
+            # the same after any rotation of a factor's contrasts.
+            part_concentration.append((2 * eta + size - 1) / 2)
+        for column, _ in sorted(combinations(range(size), 2), key=lambda pair: pair[::-1]):
+            b = eta + (size - 2 - column) / 2  # Lewandowski, Kurowicka and Joe (2009).
+            correlations.append([b, -(2 * b - 1) * math.log(2) - betaln(b, b)])
+    others, df = _dispersion_rows(model), degrees_of_freedom(model)
+    # A t's mixing variance joins θ where that pays: when it frees a Gaussian model of all other
+    # sampling, or when many coefficients share it.
+    few = sum(block.distribution is None for block in coefficients) <= 8
+    least_mixed = 1 if model.gaussian and few else 4
+    blocks, block_rows, first = [], [], 0
+    for prior in coefficients:
+        position, row = 0, as_row(prior.distribution or student_t(df, 0, 1), prior.unit)
+        if prior.distribution is not None:
+            kind = STATED if prior.stated or not prior.distribution.proper else STUDENT
+            row[LOG_CONSTANT] += math.log(prior.unit)
+        elif prior.size >= least_mixed:
+            kind, position = MIXED, len(block_first) + len(correlations) + len(others)
+            others.append(as_row(inverse_gamma(df / 2, df / 2)))
+        else:
+            kind = RELATIVE
+            row[LOG_CONSTANT] = (
+                math.lgamma((df + prior.size) / 2) - math.lgamma(df / 2)
+                + df / 2 * math.log(df) - prior.size / 2 * math.log(math.pi)
+            )  # fmt: skip
+        blocks.append([first, prior.size, kind, position])
+        block_rows.append(row)
+        first += prior.size
+
+    def table(rows: list, width: int, dtype: type = np.float64) -> np.ndarray:
+        return np.array(rows, dtype=dtype).reshape(len(rows), width)
+
+    return PriorTables(
+        gaussian=model.gaussian,
+        dispersed=bool(model.family.dispersion),
+        noise_variance=model.family.link.noise_variance,
+        groups_count=float(model.priors.scheme != "jzs"),
+        block_first=np.array(block_first, dtype=np.int64),
+        parts=table(parts, 2, np.int64),
+        part_priors=table(part_rows, 10),
+        part_concentration=np.array(part_concentration, dtype=float),
+        correlations=table(correlations, 2),
+        other_priors=table(others, 10),
+        blocks=table(blocks, 4, np.int64),
+        block_priors=table(block_rows, 10),
+        spread_power=float(df * sum(block[2] == RELATIVE for block in blocks)),
+    )

@@ -1,0 +1,215 @@
+"""The response, checked against its family."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from tercet.arrays import Array, Mask
+from tercet.errors import InputError
+from tercet.inputs.table import Table
+from tercet.models.families import Family, find_family
+from tercet.models.frame import Covariate, Factor, Frame
+
+_SUCCESS_WORDS = frozenset(
+    {"yes", "y", "true", "t", "present", "positive", "pos", "success", "1", "+"}
+)
+_FAILURE_WORDS = frozenset(
+    {"no", "n", "false", "f", "absent", "negative", "neg", "failure", "0", "-"}
+)
+LARGEST_COUNT = 1e15
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Response:
+    name: str
+    family: Family
+    y: Array  # Measurements, counts or successes.
+    size: Array  # Precision weights or trials; otherwise ones.
+    family_reason: str | None = None
+    success: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def observed(self) -> Array:
+        """On the scale of the mean."""
+        return self.y / self.size if self.family.takes == "outcomes" else self.y
+
+    @property
+    def failures(self) -> Array:
+        return self.size - self.y
+
+    def smoothed(self) -> Array:
+        """Observed values moved off 0 and 1, as a first guess at the mean."""
+        return (self.y + 0.5) / (self.size + 1) if self.family.takes == "outcomes" else self.y + 0.5
+
+    def log_constant(self) -> float:
+        """Terms of the log-likelihood without parameters, kept so that families compare."""
+        if self.family.takes == "measurements":
+            return float(np.log(self.size / self.size.mean()).sum() / 2)
+        if self.family.takes == "counts":
+            return 0.0 if self.family.dispersion else -float(gammaln(self.y + 1).sum())
+        if self.size.max() <= 1:
+            return 0.0
+        ways = gammaln(self.size + 1) - gammaln(self.y + 1) - gammaln(self.failures + 1)
+        return float(ways.sum())
+
+
+@dataclass(frozen=True, slots=True)
+class _Checker:
+    """Finds the first row that breaks a rule, and names it."""
+
+    frame: Frame
+    table: Table
+
+    def refuse(self, bad: Mask, values: Array, what: str, advice: str) -> None:
+        if bad.any():
+            at, more = int(np.argmax(bad)), int(bad.sum()) - 1
+            others = f" (so do {more:,} more rows)" if more > 1 else ""
+            where = self.table.row_name(int(self.frame.rows[at]))
+            raise InputError(f"{what}, but {where} has {values[at]:.10g}{others}. {advice}")
+
+    def whole(self, values: Array, what: str, advice: str, slack: Array | float = 1e-7) -> Array:
+        rounded = np.rint(values)
+        self.refuse(np.abs(values - rounded) > slack, values, f"{what} whole numbers", advice)
+        self.refuse(values > LARGEST_COUNT, values, f"{what} under 1e15", "Check its units.")
+        return rounded
+
+
+def _two_values(values: Array) -> tuple[float, float] | None:
+    low, high = values.min(), values.max()
+    return (low, high) if low < high and ((values == low) | (values == high)).all() else None
+
+
+def _default_family(variable: Covariate | Factor) -> tuple[str, str]:
+    if isinstance(variable, Covariate) and len(variable.values) == 2:
+        return "binomial", "the response is successes and failures"
+    if isinstance(variable, Factor) or _two_values(variable.values[0]):
+        return "binomial", "the response has two values"
+    return "gaussian", "the response is numeric"
+
+
+def _constant(name: str, value: object) -> InputError:
+    return InputError(
+        f'The response "{name}" is {value} in every row used, so there is nothing to explain. '
+        "Check the column, and which rows were dropped."
+    )
+
+
+def _choose_success(name: str, levels: tuple[str, ...], success: object) -> int:
+    if len(levels) == 1:
+        raise _constant(name, f'"{levels[0]}"')
+    if len(levels) > 2:
+        shown = ", ".join(f'"{level[:30]}"' for level in levels[:5]) + ", ..." * (len(levels) > 5)
+        raise InputError(
+            f'The response "{name}" has {len(levels)} values ({shown}), but a binomial model needs '
+            f'two. Correct any stray value, or model one against the rest: I({name} == "'
+            f'{levels[-1][:30]}").'
+        )
+    if success is not None:
+        wanted = f"{success:g}" if isinstance(success, float) else str(success)
+        for spellings in (levels, [level.lower() for level in levels]):
+            for candidate in (wanted, wanted.lower()):
+                if candidate in spellings:
+                    return spellings.index(candidate)
+        raise InputError(
+            f'"{wanted}" is not a value of "{name}". Success must be "{levels[0]}" or "{levels[1]}".'
+        )
+    # Sorting would put "Yes" before "no", and "+" before "-".
+    first, second = (level.lower() for level in levels)
+    return 0 if first in _SUCCESS_WORDS and second in _FAILURE_WORDS else 1
+
+
+def _binary(name: str, second: Mask, levels: tuple[str, ...], success: object) -> tuple:
+    chosen = _choose_success(name, levels, success)
+    note = (
+        f'The model is of the probability that {name} is "{levels[chosen]}". For the other '
+        f'outcome, set success to "{levels[1 - chosen]}".'
+    )
+    plain = success is not None or levels[chosen].lower() in _SUCCESS_WORDS
+    return (
+        (second == bool(chosen)).astype(float),
+        f"{name} = {levels[chosen]}",
+        (note,) * (not plain),
+    )
+
+
+def _outcomes(family: Family, check: _Checker, success: object, reason: str | None) -> Response:
+    variable, weights = check.frame.response, check.frame.weights
+    name, notes = variable.name, ()
+    size = np.ones(len(check.frame.rows)) if weights is None else weights
+    if weights is not None and not family.quasi:
+        size = check.whole(size, "Binomial weights are trials and must be", "Give the trials.")
+    if isinstance(variable, Factor):
+        share, counted, notes = _binary(name, variable.codes == 1, variable.levels, success)
+    elif len(variable.values) == 2:
+        if weights is not None or success is not None:
+            raise InputError(
+                f"{name} already gives the successes and the trials. Leave out weights and success."
+            )
+        advice = "Write cbind(successes, failures); failures are total - successes."
+        for column in variable.values:
+            check.refuse(column < 0, column, f"The counts in {name} cannot be negative", advice)
+            if not family.quasi:
+                check.whole(column, f"The counts in {name} must be", advice)
+        size, counted = variable.values.sum(axis=0), f"the first count of {name}"
+        share = variable.values[0] / size
+    else:
+        share, counted = variable.values[0], f"{name} as a proportion"
+        pair = _two_values(share)
+        if pair and (pair == (0, 1) or weights is None or pair[0] < 0 or pair[1] > 1):
+            levels = tuple(f"{value:.12g}" for value in pair)
+            share, counted, notes = _binary(name, share == pair[1], levels, success)
+        elif success is not None:
+            raise InputError(f'Success picks one of two values, but "{name}" does not have two.')
+        advice = (
+            "Correct any third value. For counts out of a total write cbind(successes, failures), "
+            "or give proportions with the trials as weights."
+        )
+        check.refuse((share < 0) | (share > 1), share, f'"{name}" must lie from 0 to 1', advice)
+    y = share * size
+    if not family.quasi:  # A proportion printed to three decimals still names its count.
+        slack = 1e-7 if weights is None else np.minimum(5.1e-4 * size, 0.5)
+        what = (
+            f'"{name}" times its trials must give' if weights is not None else f'"{name}" must be'
+        )
+        advice = "Write cbind(successes, failures), or give the trials as weights."
+        y = check.whole(y, what, advice, slack)
+    if not y.any() or (y == size).all():
+        raise _constant(name, "a success" if y.any() else "a failure")
+    return Response(
+        name=name, family=family, y=y, size=size, family_reason=reason, success=counted, notes=notes
+    )
+
+
+def check_response(
+    frame: Frame, table: Table, family_name: str | None, link: str | None, success: object
+) -> Response:
+    variable, check, reason = frame.response, _Checker(frame, table), None
+    if family_name is None:
+        family_name, reason = _default_family(variable)
+    family, name = find_family(family_name, link), variable.name
+    if family.takes == "outcomes":
+        return _outcomes(family, check, success, reason)
+    if isinstance(variable, Factor) or len(variable.values) != 1 or success is not None:
+        raise InputError(
+            f'The {family.name} family needs one column of numbers as the response, not "{name}"'
+            f"{' with a success' * (success is not None)}. For two outcomes, or "
+            "cbind(successes, failures), use the binomial family."
+        )
+    y = np.array(variable.values[0], dtype=float)
+    if family.takes == "counts":
+        if frame.weights is not None:
+            raise InputError(
+                f"The {family.name} family takes no weights. For counts over different areas or "
+                "times, add offset(log(exposure)) to the formula."
+            )
+        advice = "Correct it, or use the gaussian family for measurements."
+        check.refuse(y < 0, y, f'The counts in "{name}" cannot be negative', advice)
+        if not family.quasi:
+            advice = "For a rate, model the count and add offset(log(exposure))."
+            y = check.whole(y, f'The counts in "{name}" must be', advice)
+    if y.min() == y.max() and (frame.offset.min() == frame.offset.max() or not y.any()):
+        raise _constant(name, f"{y[0]:.10g}")
+    size = np.ones(len(y)) if frame.weights is None else frame.weights
+    return Response(name=name, family=family, y=y, size=size, family_reason=reason)

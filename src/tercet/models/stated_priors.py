@@ -1,0 +1,99 @@
+"""The priors that a user asked for, checked against the model's parameters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from tercet.errors import InputError
+from tercet.inputs.prior_text import parse_prior
+from tercet.models.distributions import Distribution, read_distribution
+from tercet.models.families import Family
+from tercet.models.frame import Frame
+from tercet.models.groups import correlation_names, sd_names
+
+SCHEMES = ("default", "jzs", "flat")
+CENTRED_INTERCEPT = "centred Intercept"
+
+
+@dataclass(frozen=True, slots=True)
+class PriorChoice:
+    scheme: str = "default"
+    stated: dict[str, Distribution] = field(default_factory=dict)  # By parameter.
+    concentrations: dict[str, float] = field(default_factory=dict)  # LKJ's, by group term.
+    written: dict[str, str] = field(default_factory=dict)  # By the name that the user gave.
+
+
+def _parameters(frame: Frame, family: Family) -> dict[str, tuple[list[str], bool]]:
+    """What each name that may be given covers, and whether that must be positive."""
+    names = {term.name: (list(term.column_names), False) for term in frame.fixed.terms}
+    names |= {name: ([name], False) for name in frame.fixed.column_names}
+    if frame.fixed.intercept:
+        names[CENTRED_INTERCEPT] = ([CENTRED_INTERCEPT], False)
+    for group in frame.groups:
+        names[group.name] = (sd_names(group), True)
+        names |= {name: ([name], True) for name in sd_names(group)}
+    if family.dispersion:
+        names[family.dispersion] = ([family.dispersion], True)
+    return names
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.replace("`", "").split())
+
+
+def _concentration(name: str, text: str) -> float:
+    distribution, arguments = parse_prior(text)
+    if distribution != "lkj" or len(arguments) != 1 or not 0.1 <= arguments[0] <= 1e4:
+        raise InputError(f'The prior for {name} must be like "lkj(2)", with 0.1 to 10,000 inside.')
+    return arguments[0]
+
+
+def choose_priors(
+    priors: str | Mapping[str, str] | None, frame: Frame, family: Family
+) -> PriorChoice:
+    if priors is None or isinstance(priors, str):
+        scheme = (priors or "default").strip().lower()
+        if scheme not in SCHEMES:
+            raise InputError(
+                f'There are no priors called "{priors}". Choose "default", "jzs" or "flat", or '
+                'name each parameter, as in {"dose": "normal(0, 5)"}.'
+            )
+        if scheme == "jzs" and family.takes != "measurements":
+            raise InputError(
+                f"JZS priors are for Gaussian responses, and this model is {family.name}. "
+                "The default priors are their counterpart here."
+            )
+        return PriorChoice(scheme)
+    if not isinstance(priors, Mapping):
+        raise InputError(
+            'Give priors as "jzs", "flat", or a dict such as {"dose": "normal(0, 5)"}.'
+        )
+    choice, parameters = PriorChoice(), _parameters(frame, family)
+    correlations = {name: term.name for term in frame.groups for name in correlation_names(term)}
+    spellings = {_squeezed(name): name for name in [*parameters, *correlations]}
+    spellings |= {"centeredIntercept": CENTRED_INTERCEPT, "(Intercept)": "Intercept"}
+    known = {}
+    for given, text in priors.items():
+        name = spellings.get(_squeezed(str(given)), "")
+        if name not in parameters and name not in correlations:
+            near = get_close_matches(str(given), parameters, 1) or list(parameters)[:12]
+            raise InputError(
+                f'A prior was given for "{given}", which is not in the model. Try {", ".join(near)}.'
+            )
+        if not isinstance(text, str):
+            raise InputError(f'Write the prior for {name} as text, such as "normal(0, 5)".')
+        known[name] = choice.written[name] = text.strip()
+    # A single coefficient's prior overrides its term's.
+    for name in sorted(
+        known, key=lambda name: name in parameters and parameters[name][0] == [name]
+    ):
+        if name in correlations:
+            choice.concentrations[correlations[name]] = _concentration(name, known[name])
+        else:
+            covered, positive = parameters[name]
+            choice.stated.update(
+                dict.fromkeys(covered, read_distribution(name, known[name], positive))
+            )
+    if {"Intercept", CENTRED_INTERCEPT} <= choice.stated.keys():
+        raise InputError(f'Give a prior for "Intercept" or for "{CENTRED_INTERCEPT}", not both.')
+    return choice
