@@ -363,6 +363,12 @@ def test_a_comparison_names_the_best_model():
     assert "times as probable" not in prose(comparison(NAN))
 
 
+def test_a_comparison_of_quasi_models_shows_only_its_tests():
+    text = prose(replace(comparison(), table=comparison().table * NAN))
+    assert "2 against 1" in text
+    assert "AIC" not in text
+
+
 def test_group_tests_show_the_extreme_units():
     text = prose(group_tests())
     assert "Test: simulated null" in text

@@ -23,8 +23,9 @@ def comparison_sections(record: ComparisonRecord) -> list[Section]:
             f"{counted(len(table), 'model')} of the same {counted(record.n, 'row')}",
             [Facts([(label, str(name)) for name, label in labels.items()])],
         ),
-        _scores(table),
     ]
+    if table["loglik"].notna().any():  # Quasi families have no scores.
+        sections.append(_scores(table))
     if not record.tests.empty:
         sections.append(_nested_tests(record.tests, labels))
     meaning = [*_by_aic(table), *_by_bayes_factor(table), *_disagreement(table)]
