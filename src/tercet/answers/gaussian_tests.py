@@ -51,7 +51,7 @@ class GaussianTests:
         )
         contrasts = orthonormalise(gram @ added)[0].T
         if not len(contrasts) or not self.estimate.converged:
-            return ["none", math.nan, len(contrasts)]
+            return ["none", math.nan, len(contrasts), math.nan if self.model.blocks else self.problem.count]
         values = contrasts @ (self.estimate.coefficients - shift)
         statistic = values @ np.linalg.solve(contrasts @ self.covariance @ contrasts.T, values)
         statistic /= len(values)

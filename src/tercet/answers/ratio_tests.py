@@ -26,7 +26,7 @@ from tercet.engines.working_model import WorkingModel
 from tercet.models.frame import Term
 
 # The chi-square reference is kept, as other software has it, while its true level is under this.
-WORST_LEVEL = 0.06
+WORST_LEVEL = 0.065
 
 
 class RatioTests:
