@@ -22,6 +22,7 @@ from tercet.answers.frequentist import Frequentist
 from tercet.answers.group_effects import variance_shares
 from tercet.answers.likelihood import Likelihood
 from tercet.answers.record import Result
+from tercet.engines.threads import serial_blas
 from tercet.errors import InputError
 from tercet.inputs.reading import read_table
 from tercet.models.model import Model, Specification, build_model
@@ -46,7 +47,7 @@ class Fit(Shown):
     @contextmanager
     def _working(self) -> Iterator[None]:
         # Optimisers and samplers try absurd values on the way, and check what comes back.
-        with self._lock, showing_progress(), np.errstate(all="ignore"):
+        with self._lock, showing_progress(), serial_blas, np.errstate(all="ignore"):
             yield
 
     @property
@@ -162,7 +163,7 @@ def fit(
         quadrature=quadrature, level=level, seed=seed,
     )  # fmt: skip
     _check_options(asked)
-    with showing_progress():
+    with showing_progress(), serial_blas:
         announce("Reading the table")
         model = build_model(asked, read_table(data))
     intercepts = [len(block.columns) == block.term.effects.intercept for block in model.blocks]

@@ -13,7 +13,7 @@ from tercet.errors import TercetWarning
 def main() -> None:
     signal.signal(signal.SIGINT, _exit_interrupted)
     warnings.simplefilter("ignore", TercetWarning)  # The same notes are in the output.
-    gc.set_threshold(100_000)  # Imports make many objects and little garbage.
+    gc.set_threshold(1_000_000)  # Imports make many objects and little garbage.
     try:
         tercet(prog_name="tercet")
     except SystemExit as stop:

@@ -31,6 +31,10 @@ def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
 kernel = _compiler(_nrt=False, fastmath={"contract", "reassoc", "nsz"})
 # Called only from other kernels, which saves compiling an entry from Python.
 inner = _compiler(_nrt=False, fastmath={"contract", "reassoc", "nsz"}, no_cpython_wrapper=True)
+# The same, for functions so brief that passing their arguments would cost as much as their work.
+inlined = _compiler(
+    _nrt=False, fastmath={"contract", "reassoc", "nsz"}, forceinline=True, no_cpython_wrapper=True
+)
 # Scalar formulas, whose order of operations matters.
 formula = _compiler(_nrt=False, fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True)
 

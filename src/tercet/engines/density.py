@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.arrays import Array, Indices
-from tercet.engines.compiled import inner, kernel
+from tercet.engines.compiled import inlined, kernel
 from tercet.engines.dense import dot, factorise, solve_backward, solve_forward
 from tercet.engines.rows import LOG_ROOT_2PI
 from tercet.engines.sparse import copy, fill
@@ -45,7 +45,7 @@ class Guess(NamedTuple):
     reference: float
 
 
-@kernel
+@inlined
 def log_density(row: Array, x: float) -> tuple[float, float]:
     """One distribution's log density at x, and its derivative."""
     if not row[LOWER] < x < row[UPPER]:
@@ -71,7 +71,7 @@ def log_density(row: Array, x: float) -> tuple[float, float]:
     return value + row[LOG_CONSTANT], slope / row[SCALE]
 
 
-@inner
+@inlined
 def _log_scale_density(row: Array, log_x: float) -> float:
     """The density of log x."""
     value = row[UNIT] * math.exp(row[POWER] * log_x)
@@ -79,7 +79,7 @@ def _log_scale_density(row: Array, log_x: float) -> float:
     return density if density > RULED_OUT else RULED_OUT
 
 
-@inner
+@inlined
 def unpack(
     prior: PriorTables, guess: Guess, theta: Array, factor: Array, precision: Array, found: Array
 ) -> None:
@@ -129,7 +129,7 @@ def unpack(
     found[DISPERSION], found[SPREAD] = dispersion, math.sqrt(squared)
 
 
-@kernel
+@inlined
 def condition(
     guess: Guess,
     reduced: Array,
@@ -152,7 +152,7 @@ def condition(
     return log_determinant
 
 
-@inner
+@inlined
 def place(guess: Guess, root: Array, mean: Array, z: Array, change: Array, beta: Array) -> None:
     """change = mean + C⁻ᵀz, and beta = origin + change."""
     copy(z, change)
@@ -162,7 +162,7 @@ def place(guess: Guess, root: Array, mean: Array, z: Array, change: Array, beta:
         beta[j] = guess.origin[j] + change[j]
 
 
-@inner
+@inlined
 def coefficient_prior(
     prior: PriorTables, beta: Array, precision: Array, spread: float, gradient: Array
 ) -> float:
@@ -187,7 +187,7 @@ def coefficient_prior(
     return total + prior.spread_power * math.log(spread)
 
 
-@inner
+@inlined
 def gaussian_fit(reduced: Array, change: Array, noise: float, gradient: Array) -> float:
     """Minus half the standardised sum of squares. Adds its gradient."""
     size, weight = len(change), 1 / (noise * noise)

@@ -19,7 +19,7 @@ from tercet.engines.threads import check_stop, run_all
 # Korobov lattices, as size: multiplier. Each minimises the product of the P2 errors of its first
 # 2 to 8 dimensions, with weights of 1/4.
 LATTICES = {13: 2, 61: 19, 251: 60, 1021: 223}
-WIDE_SHARE = 1 / 16  # Of the proposals, made wider in case the map's tails are too short.
+WIDE_SHARE = 1 / 32  # Of the proposals, made wider in case the map's tails are too short.
 
 
 @cache
@@ -76,7 +76,7 @@ class Independent:
             if efficiency > best.efficiency:
                 best = Independent(target, sampler.proposal, self.seed, efficiency)
             hopeless = attempt >= 3 and best.efficiency < 0.03
-            if efficiency > 0.72 or hopeless or (stalled and attempt >= 2):
+            if efficiency > (0.72 if attempt or target.cost > 3e3 else 0.9) or hopeless or (stalled and attempt >= 2):
                 break
             count = min(max(count, 512, 20 * target.active), 8192) * (1 + (attempt == 1))
             if not efficiency:

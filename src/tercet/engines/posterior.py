@@ -27,7 +27,7 @@ MOST_ERROR, MOST_RELATIVE_ERROR = 0.05, 0.01
 EFFORT_LIMIT = 1.2e11
 SPARE_EFFORT = 6e7  # Spent on precision beyond what is required.
 MOST_VALUES = 4e7
-LEAST_EFFICIENCY = 0.2  # Of independent proposals; below it, Markov chains do better.
+LEAST_EFFICIENCY = 0.3  # Of independent proposals; below it, Markov chains do better.
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,10 +88,13 @@ class Posterior:
                     break
         raise AssertionError("Markov chains return at the limit of effort.")
 
+    def sampler_for(self, annealed: bool) -> Sampler:
+        return self._markov if annealed else self.sampler
+
     def log_evidences(self, plan: Plan, count: int) -> Array:
         known = self._replicates.get(plan, np.empty(0))
         if len(known) < count:
-            more = self.sampler.log_evidences(plan, range(len(known), count))
+            more = self.sampler_for(plan.temperatures > 0).log_evidences(plan, range(len(known), count))
             known = self._replicates[plan] = np.append(known, more)
         return known[:count]
 
@@ -134,17 +137,17 @@ def _jackknife(log_estimates: Array) -> tuple[float, Array, float]:
     return value, np.log(np.maximum(1 - shares, 1e-16)), float(1 / (shares @ shares))
 
 
-def evidence(posteriors: Sequence[Posterior]) -> Evidence:
+def evidence(posteriors: Sequence[Posterior], annealed: bool = False) -> Evidence:
     """One model's log evidence, or the first model's less the second's.
 
     Two models use the same random numbers, so that what they share cancels from the error.
     """
-    plans = [posterior.sampler.plan for posterior in posteriors]
+    plans = [posterior.sampler_for(annealed).plan for posterior in posteriors]
     if all(plan.temperatures for plan in plans) or not any(plan.temperatures for plan in plans):
         shared = Plan(min(plan.size for plan in plans), max(plan.temperatures for plan in plans))
         plans = [shared] * len(plans)
     pairs = list(zip(posteriors, plans, strict=True))
-    cost = max(posterior.sampler.replicate_cost(plan) for posterior, plan in pairs)
+    cost = max(posterior.sampler_for(annealed).replicate_cost(plan) for posterior, plan in pairs)
     goal = 2e-4 if posteriors[0].prior.gaussian else 4e-3
     count = 32 if any(plan.temperatures for plan in plans) else 16
     while True:
@@ -160,4 +163,6 @@ def evidence(posteriors: Sequence[Posterior]) -> Evidence:
         spare = 2 * count * cost <= SPARE_EFFORT and error > goal
         if (enough and not spare) or 2 * count * cost > EFFORT_LIMIT or count >= 2**13:
             return Evidence(value, error, trusted and error <= allowed)
+        if not enough and count >= 64 and not all(plan.temperatures for plan in plans):
+            return evidence(posteriors, annealed=True)  # The weights are too uneven after all.
         count *= 2

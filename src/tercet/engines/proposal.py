@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from tercet.arrays import Array
-from tercet.engines.compiled import inner, kernel
+from tercet.engines.compiled import inlined, kernel
 from tercet.engines.rows import exp
 
 _SCORES = np.array([-2.1, -0.7, 0.0, 0.7, 2.1])
@@ -45,7 +45,7 @@ def first_proposal(mode: Array, covariance: Array, scales: int, size: int) -> Pr
     return make_proposal(centre, root, 0.5, 0.5, bend)
 
 
-@inner
+@inlined
 def transform(proposal: Proposal, scores: Array, point: Array, work: Array) -> float:
     """Write the point and return the log Jacobian. Rows of `work` get J, J' and J''/J'."""
     size, log_jacobian, product = len(point), proposal.log_volume, 1.0

@@ -6,19 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.arrays import Array
-from tercet.engines.compiled import formula, inner, kernel
+from tercet.engines.compiled import formula, inlined, inner, kernel
 from tercet.models.families import Form
 
 LOGIT, PROBIT, CLOGLOG, POISSON, NEGBIN = (
     int(form) for form in (Form.LOGIT, Form.PROBIT, Form.CLOGLOG, Form.POISSON, Form.NEGBIN)
 )
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
-BLOCK = 256  # Rows handled at a time, so that they stay in the fastest cache.
+BLOCK = 192  # Rows handled at a time, so that they stay in the fastest cache.
 
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
-_ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(1, 13))
+_ATANH_SERIES = tuple(2 / k for k in range(1, 25, 2))
 # Adding this rounds to a whole number, and leaves it in the low bits with the exponent's bias.
 _ROUNDER = 1.5 * 2.0**52 + 1023
+
+
+Outputs = tuple[Array, Array, Array]
 
 
 class Rows(NamedTuple):
@@ -33,15 +36,23 @@ class Rows(NamedTuple):
 
 
 @formula
+def _series(c: tuple[float, ...], x: float) -> float:
+    """A polynomial with 12 coefficients, grouped so that few steps wait for others (Estrin)."""
+    square = x * x
+    low = (c[0] + c[1] * x) + (c[2] + c[3] * x) * square
+    middle = (c[4] + c[5] * x) + (c[6] + c[7] * x) * square
+    high = (c[8] + c[9] * x) + (c[10] + c[11] * x) * square
+    return low + (middle + high * (square * square)) * (square * square)
+
+
+@formula
 def exp(x: float) -> float:
     """exp(x) to rounding error, in arithmetic that SIMD can do: 2^k exp(x - k log 2)."""
     x = min(max(x, -700.0), 700.0)
     shifted = x * 1.4426950408889634 + _ROUNDER
     k = shifted - _ROUNDER
     remainder = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10
-    series = 0.0
-    for coefficient in _EXP_SERIES:
-        series = series * remainder + coefficient
+    series = 1.0 + remainder * _series(_EXP_SERIES, remainder)
     return series * np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
 
 
@@ -50,10 +61,7 @@ def _log1p(x: float) -> float:
     """log(1 + x) for x in [0, 1], likewise: log v = 2 atanh((v - 1)/(v + 1)), with v near 1."""
     halved = x > 0.41421356237
     t = (x - 1.0 if halved else x) / (x + 3.0 if halved else x + 2.0)
-    series = 0.0
-    for coefficient in _ATANH_SERIES:
-        series = series * (t * t) + coefficient
-    return t * series + (0.6931471805599453 if halved else 0.0)
+    return t * _series(_ATANH_SERIES, t * t) + (0.6931471805599453 if halved else 0.0)
 
 
 @formula
@@ -101,46 +109,54 @@ def _cloglog(yes: float, no: float, eta: float) -> tuple[float, float, float]:
 
 
 @formula
+def _poisson(y: float, log_y: float, eta: float) -> tuple[float, float, float]:
+    mean = exp(eta)  # The value is relative to its best, so that large counts do not cancel.
+    return y * (eta - log_y) + (y - mean), y - mean, mean
+
+
+@formula
 def _shape(dispersion: float) -> float:
     # The dispersion is 1/sqrt(shape), so that the Poisson limit is an ordinary point.
     return 1.0 / (dispersion * dispersion + 1e-15)
 
 
-@kernel
-def evaluate_rows(
-    rows: Rows,
-    first: int,
-    eta: Array,
-    dispersion: float,
-    out: Array,
-    weighted: Array,
-    curved: Array,
+@inlined
+def _keep(found: tuple[float, float, float], i: int, outputs: Outputs, wanted: bool) -> float:
+    if wanted:
+        outputs[0][i], outputs[1][i], outputs[2][i] = found
+    return found[0]
+
+
+@inlined
+def _sum_rows(
+    rows: Rows, first: int, eta: Array, dispersion: float, outputs: Outputs, wanted: bool
 ) -> float:
-    """Log-likelihoods (without `normaliser`), scores and observed information from row `first`."""
-    y, failures, size = rows.y[first:], rows.failures[first:], len(eta)
+    """Where the outputs are not `wanted`, the compiler drops the work of finding them."""
+    y, failures, total = rows.y[first:], rows.failures[first:], 0.0
     if rows.form == LOGIT:
-        for i in range(size):
-            out[i], weighted[i], curved[i] = _logit(y[i], failures[i], eta[i])
+        for i in range(len(eta)):
+            total += _keep(_logit(y[i], failures[i], eta[i]), i, outputs, wanted)
     elif rows.form == NEGBIN:  # In eta, it is a binomial with `shape` failures.
         shape = _shape(dispersion)
         shift = math.log(shape)
-        for i in range(size):
-            out[i], weighted[i], curved[i] = _logit(y[i], shape, eta[i] - shift)
-    elif rows.form == POISSON:  # `failures` holds log y: relative to its best, nothing cancels.
-        for i in range(size):
-            mean = exp(eta[i])
-            gap = y[i] - mean
-            out[i], weighted[i], curved[i] = y[i] * (eta[i] - failures[i]) + gap, gap, mean
-    elif rows.form == PROBIT:
-        for i in range(size):
-            out[i], weighted[i], curved[i] = _probit(y[i], failures[i], eta[i])
+        for i in range(len(eta)):
+            total += _keep(_logit(y[i], shape, eta[i] - shift), i, outputs, wanted)
+    elif rows.form == POISSON:
+        for i in range(len(eta)):
+            total += _keep(_poisson(y[i], failures[i], eta[i]), i, outputs, wanted)
     else:
-        for i in range(size):
-            out[i], weighted[i], curved[i] = _cloglog(y[i], failures[i], eta[i])
-    total = 0.0
-    for i in range(size):
-        total += out[i]
+        for i in range(len(eta)):
+            row = y[i], failures[i], eta[i]
+            total += _keep(_probit(*row) if rows.form == PROBIT else _cloglog(*row), i, outputs, wanted)
     return total
+
+
+@kernel
+def evaluate_rows(
+    rows: Rows, first: int, eta: Array, dispersion: float, out: Array, score: Array, weight: Array
+) -> float:
+    """Log-likelihoods (without `normaliser`), scores and observed information from row `first`."""
+    return _sum_rows(rows, first, eta, dispersion, (out, score, weight), np.bool_(True))
 
 
 @formula
@@ -175,7 +191,7 @@ def normaliser(rows: Rows, dispersion: float) -> float:
     return total
 
 
-@inner
+@inlined
 def linear_predictor(design: Array, offset: Array, first: int, beta: Array, eta: Array) -> None:
     """offset + beta @ design, from row `first`."""
     offset = offset[first:]
@@ -195,7 +211,7 @@ def linear_predictor(design: Array, offset: Array, first: int, beta: Array, eta:
 
 
 @kernel
-def log_likelihoods(
+def _log_likelihoods(
     rows: Rows,
     design: Array,
     offset: Array,
@@ -204,14 +220,29 @@ def log_likelihoods(
     work: Array,
     out: Array,
 ) -> None:
-    """The log-likelihood of many draws, reading each block of rows once. `work` is 4 × BLOCK."""
     for m in range(len(out)):
         out[m] = normaliser(rows, dispersions[m])
     for first in range(0, len(offset), BLOCK):
-        eta = work[0][: min(BLOCK, len(offset) - first)]
+        size = min(BLOCK, len(offset) - first)
+        for j in range(len(design) + 1):
+            column = design[j][first:] if j < len(design) else offset[first:]
+            for i in range(size):
+                work[1 + j, i] = column[i]
         for m in range(len(out)):
-            linear_predictor(design, offset, first, betas[m], eta)
-            out[m] += evaluate_rows(rows, first, eta, dispersions[m], work[1], work[2], work[3])
+            eta = work[0][:size]
+            linear_predictor(work[1:], work[-1], np.int64(0), betas[m], work[0])
+            out[m] += _sum_rows(rows, first, eta, dispersions[m], (eta, eta, eta), np.bool_(False))
+
+
+def log_likelihoods(
+    rows: Rows, design: Array, offset: Array, betas: Array, dispersions: Array
+) -> Array:
+    """Of many draws. Each block of rows is copied once, to memory aligned for SIMD."""
+    out, size = np.empty(len(betas)), (len(design) + 2) * BLOCK
+    memory = np.zeros(size + 8)
+    work = memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(-1, BLOCK)
+    _log_likelihoods(rows, design, offset, betas, dispersions, work, out)
+    return out
 
 
 @inner

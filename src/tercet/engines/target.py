@@ -26,7 +26,7 @@ from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.generalised import GeneralisedProblem
 from tercet.engines.quadrature import Quadrature
 from tercet.engines.reduction import Reduction
-from tercet.engines.rows import BLOCK, CLOGLOG, LOG_ROOT_2PI, NEGBIN, PROBIT, log_likelihoods
+from tercet.engines.rows import CLOGLOG, LOG_ROOT_2PI, NEGBIN, PROBIT, log_likelihoods
 from tercet.engines.threads import pieces, run_all
 from tercet.models.prior_tables import LOWER, MIXED, SHAPE, UPPER, PriorTables
 
@@ -157,11 +157,8 @@ class Target:
                 sds = scales.factors.ravel()
                 fits = quadrature.values(design, offset, betas, sds, scales.dispersions)
             else:
-                fits = np.empty(len(points))
-                log_likelihoods(
-                    problem.rows, problem.design, problem.offset, betas, scales.dispersions,
-                    np.empty((4, BLOCK)), fits,
-                )  # fmt: skip
+                data = problem.rows, problem.design, problem.offset
+                fits = log_likelihoods(*data, betas, scales.dispersions)
             values += fits
         return np.where(np.abs(values) < -RULED_OUT / 2, values, -np.inf), betas
 

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from threading import Event
+from functools import cached_property
+from threading import Event, Lock
 from typing import TypeVar
 
 from numba import config
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -18,6 +20,35 @@ LONGEST_CALL = 1e8
 
 # Set in worker threads, and raised when the caller has stopped waiting for them.
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
+
+
+class _SerialBlas:
+    """While any analysis runs, BLAS keeps to one thread.
+
+    Its own threads would fight ours, and would make the last digits depend on their number.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = Lock(), 0
+
+    @cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
 
 
 def check_stop() -> None:
