@@ -2,8 +2,8 @@
 
 Near its estimate the model behaves like a Gaussian one with known weights. In that working model
 Satterthwaite's formula, with the expected information of the group variances, counts the
-independent units behind a contrast: by ML all of them, and by REML those left after the fixed
-effects. Six mice in two treatments give 6 and 4.
+independent units left behind a contrast after the fixed effects. The step from ML to REML shows how
+many those effects spent. Six mice in two treatments leave 4 and spend 2.
 """
 
 from dataclasses import dataclass
@@ -62,14 +62,21 @@ class WorkingModel:
         self.by_ml, self.by_reml = inverse_information(False), inverse_information(True)
         steps = _STEP * np.eye(chart.size)
         self.up, self.down = np.split(np.linalg.inv(reduce(np.vstack([steps, -steps]))[1]), 2)
+        self.to_reml = self.by_reml @ self._slopes(np.eye(len(problem.design))) / 2
         in_middle = root.T @ problem.integrator()(base, root, estimate.dispersion)[2] / 2
         self.scores = ((in_middle + in_middle.T) / 2)[chart.rows, chart.columns]
 
+    def _slopes(self, contrasts: Array) -> Array:
+        """Of the log determinant of the contrasts' covariance, in E."""
+        up, down = (np.linalg.slogdet(contrasts @ c @ contrasts.T)[1] for c in (self.up, self.down))
+        return (up - down) / (2 * _STEP)
+
     def replication(self, contrasts: Array) -> Replication:
         """For the hypothesis that all these rows are zero; its variances are averaged as logs."""
-        up, down = (np.linalg.slogdet(contrasts @ c @ contrasts.T)[1] for c in (self.up, self.down))
-        slopes = (up - down) / (2 * _STEP * len(contrasts))
-        units = 2 / max(slopes @ self.by_ml @ slopes, 1e-9)
-        df_error = 2 / max(slopes @ self.by_reml @ slopes, 1e-9)
+        slopes = self._slopes(contrasts) / len(contrasts)
+        most, left = (2 / max(slopes @ by @ slopes, 1e-9) for by in (self.by_ml, self.by_reml))
+        # units/df_error is how much ML understates the variance: hardly at all within groups.
+        spent = left * max(slopes @ self.to_reml, 0.0)
+        df_error = max(min(left, most), 0.5)
         ratio = float(np.clip(1 + slopes @ self.by_ml @ self.scores, 1e-3, 1))
-        return Replication(units, float(np.clip(df_error, 0.5, max(units, 0.5))), ratio)
+        return Replication(float(df_error + spent), float(df_error), ratio)
