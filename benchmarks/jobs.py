@@ -59,12 +59,18 @@ def prepare_table(workload):
 
 
 def cache_environment(cache):
-    return os.environ | {
-        "NUMBA_CACHE_DIR": str(cache / "numba"),
-        "PYTENSOR_FLAGS": f"base_compiledir={cache / 'pytensor'}",
+    jax = {
         "JAX_COMPILATION_CACHE_DIR": str(cache / "jax"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
+    return (
+        os.environ
+        | (jax if cache.name.endswith("-cached") else {})
+        | {
+            "NUMBA_CACHE_DIR": str(cache / "numba"),
+            "PYTENSOR_FLAGS": f"base_compiledir={cache / 'pytensor'}",
+        }
+    )
 
 
 def compiled(cache):

@@ -63,6 +63,11 @@ def targets():
     for w in SMALL:
         peer = Figure("posterior", w, "process_seconds", SAMPLERS)
         yield faster("Whole command", "command", peer, 2 if w == "grouseticks" else 5)
+    for w in SMALL:
+        cached = ("numpyro-cached",)
+        yield ess_rate("ESS/s per call, JAX cache set up", w, "ess_rate", "ess_rate", cached)
+        peer = Figure("posterior", w, "process_seconds", cached)
+        yield faster("Whole command, JAX cache set up", "command", peer)
     for w in ("iris", "cbpp"):
         yield Target("Whole command, compiling", Figure("cold", w))
 

@@ -24,15 +24,18 @@ class Tool:
     slow: tuple[str, ...] = ()
 
 
+NUMPYRO = Tool(
+    "time_numpyro.py",
+    ("numpyro", "jax", "arviz-stats", "pandas"),
+    (*SMALL, "logistic-100k"),
+    slow=("logistic-100k",),
+)
 TOOLS = {
     OURS: Tool("time_tercet.py", ("tercet", "numba"), tuple(WORKLOADS)),
     "nutpie": Tool("time_nutpie.py", ("bambi", "pymc", "nutpie"), (*SMALL, "logistic-100k")),
-    "numpyro": Tool(
-        "time_numpyro.py",
-        ("numpyro", "jax", "arviz-stats", "pandas"),
-        (*SMALL, "logistic-100k"),
-        slow=("logistic-100k",),
-    ),
+    "numpyro": NUMPYRO,
+    # With JAX's compile cache on disk, which is off unless the user sets it up.
+    "numpyro-cached": NUMPYRO,
     "rstanarm": Tool(
         "time_r.R",
         ("rstanarm",),

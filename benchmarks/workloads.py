@@ -16,6 +16,7 @@ class Workload:
 
 
 NESTED = "y ~ treatment + x + (1 | site/plot)"
+PLOTS = "y ~ treatment + x + (1 | site:plot)"
 WORKLOADS = {
     "iris": Workload("Petal_Length ~ Species", "gaussian"),
     "birthwt": Workload("low ~ age + lwt + smoke + ht + ui", "binomial"),
@@ -29,6 +30,6 @@ WORKLOADS = {
     "InstEval": Workload("y ~ service + (1 | s) + (1 | d)", "gaussian"),
     "nested-100k": Workload(NESTED, "gaussian"),
     "nested-1m": Workload(NESTED, "gaussian"),
-    "nested-binary-100k": Workload(NESTED, "binomial"),
-    "nested-binary-1m": Workload(NESTED, "binomial"),
+    "nested-binary-100k": Workload(PLOTS, "binomial"),
+    "nested-binary-1m": Workload(PLOTS, "binomial"),
 }

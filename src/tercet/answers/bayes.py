@@ -51,7 +51,7 @@ class Bayes:
         if not self._exists:
             raise InputError(
                 f"The {self._model.family.name} family has no likelihood, and so no posterior. "
-                "Use negbin for overdispersed counts, or binomial with a group term for proportions."
+                "Use negbin for counts, or binomial with a group term for proportions."
             )
         announce("Sampling the posterior")
         tail = (1 - self._model.asked.level) / 2
@@ -84,7 +84,7 @@ class Bayes:
         ]
 
     def _classical(self, rows: dict[str, list[float]]) -> None:
-        """Under flat priors a linear model's posterior is exactly the classical t and chi-square."""
+        """Under flat priors a linear model's posterior is the classical t and chi-square."""
         tests, design = GaussianTests(self._fits), self._model.design
         df = tests.problem.count
         for name, contrast in zip(self._names, design.contrasts[design.estimable], strict=False):
@@ -161,7 +161,7 @@ class Bayes:
 
     @property
     def log_evidence(self) -> float:
-        """The log marginal likelihood. A flat intercept counts as density 1, and sigma's as 1/sigma."""
+        """The log marginal likelihood, taking improper densities as 1 and 1/sigma."""
         return self._evidence.value
 
     @property

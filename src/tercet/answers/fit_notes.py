@@ -8,11 +8,13 @@ from scipy.special import chdtrc
 
 from tercet.answers.fits import Fits
 from tercet.models.design import cells_of
+from tercet.models.frame import Term
 from tercet.models.model import Model
 
 
 def _one_sided_cells(model: Model) -> list[str]:
-    response, found, done = model.response, [], []
+    response, found = model.response, []
+    done: list[Term] = []
     for term in (term for term in model.terms if not term.covariates):
         if any(term.contains(earlier) for earlier in done):
             continue

@@ -51,10 +51,10 @@ class GaussianTests:
         )
         contrasts = orthonormalise(gram @ added)[0].T
         if not len(contrasts) or not self.estimate.converged:
-            return ["none", math.nan, len(contrasts), math.nan if self.model.blocks else self.problem.count]
+            return ["none", math.nan, len(contrasts), self.problem.count]
         values = contrasts @ (self.estimate.coefficients - shift)
-        statistic = values @ np.linalg.solve(contrasts @ self.covariance @ contrasts.T, values)
-        statistic /= len(values)
+        spread = contrasts @ self.covariance @ contrasts.T
+        statistic = float(values @ np.linalg.solve(spread, values)) / len(values)
         df_error = (
             self._satterthwaite.joint_degrees(contrasts)
             if self.model.blocks

@@ -60,7 +60,11 @@ def effects_table(fits: Fits, draws: Array) -> pd.DataFrame:
         grouping = block.term.grouping
         for j, effect in enumerate(effect_names(block.term)):
             lower, upper = np.quantile(own[..., j], _ends(model), axis=0)
-            columns = {"group": grouping.name, "level": grouping.levels, "effect": effect}
+            columns: dict[str, object] = {
+                "group": grouping.name,
+                "level": grouping.levels,
+                "effect": effect,
+            }
             columns |= {"estimate": mode[:, j], "mean": own[..., j].mean(axis=0)}
             columns |= {"sd": own[..., j].std(axis=0, ddof=1), "lower": lower, "upper": upper}
             index = [f"({effect}|{grouping.name})[{level}]" for level in grouping.levels]

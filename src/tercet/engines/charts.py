@@ -12,7 +12,7 @@ from tercet.arrays import Array, Indices
 
 def lower_root(factor: Array) -> Array:
     """The lower triangular matrix with the same ΛΛ', even where that is singular."""
-    root = np.linalg.qr(factor.T, mode="r").T
+    root = np.linalg.qr(factor.T).R.T
     return root * np.where(root.diagonal() < 0, -1.0, 1.0)
 
 

@@ -139,7 +139,7 @@ def condition(
     mean: Array,
     arguments: Indices,
 ) -> float:
-    """The stand-in posterior's mean less the origin, and its precision's factor C: returns log|C|."""
+    """Write the stand-in posterior's mean (less the origin) and factor C; return log|C|."""
     size, weight = len(mean), 1 / (noise * noise)
     for j in range(size):
         for k in range(size):

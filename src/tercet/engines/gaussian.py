@@ -55,7 +55,7 @@ class GaussianProblem:
         weighted = weights * residuals
         return cls(
             pattern=pattern, block_of=block_of, origin=origin, rows=len(y),
-            products=cross_products(pattern, design, weights, weighted, weighted @ residuals),
+            products=cross_products(pattern, design, weights, weighted, float(weighted @ residuals)),
             constant=float(np.log(weights).sum() / 2),
         )  # fmt: skip
 
@@ -118,7 +118,7 @@ class GaussianProblem:
             between = zx[-1, own] ** 2 @ (1 / np.maximum(weights, 1e-12))
             within = (self.squares - between) / max(self.rows - levels, 1)
             variances[a] = (between - levels * within) / weights.sum()
-            noise = min(noise, within)
+            noise = min(noise, float(within))
         noise = max(total - np.maximum(variances, 0).sum(), noise / 2, 1e-8 * total)
         return chart.coordinates(np.diag(np.sqrt(np.maximum(variances / noise, 0.01))))
 

@@ -71,7 +71,7 @@ class LogLikelihood:
         return value, gradient
 
     def curvature(self, x: Array, central: bool = False) -> Array:
-        """By differences of the gradient, except among the coefficients of a model without groups."""
+        """By differences of the gradient, except among coefficients without groups."""
         differenced = len(x) if self.chart.size else self.scales
         matrix = np.empty((len(x), len(x)))
         if not self.chart.size:

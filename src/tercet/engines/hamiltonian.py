@@ -57,7 +57,7 @@ class Model(NamedTuple):
     rows: Rows
     design: Array
     offset: Array
-    count: int  # Of rows.
+    n: int  # Rows.
     constant: float  # Of a Gaussian likelihood.
 
 
@@ -98,7 +98,7 @@ def _prepare(model: Model, work: Work, side: int, scores: Array) -> None:
         work.vectors[side, 1], work.arguments,
     )  # fmt: skip
     if model.prior.gaussian:
-        constant = model.constant - model.count * (math.log(found[NOISE]) + LOG_ROOT_2PI)
+        constant = model.constant - model.n * (math.log(found[NOISE]) + LOG_ROOT_2PI)
     else:
         constant = normaliser(model.rows, found[DISPERSION])
     found[CONSTANT] = constant + found[LOG_PRIOR] - log_determinant + len(point) * LOG_ROOT_2PI
@@ -266,7 +266,7 @@ def advance(
                 residual = proposed
                 _keep(work, point, beta, effect)
                 for kind in range(len(moments)):
-                    for j in range(model.count):
+                    for j in range(model.n):
                         moments[kind, j] += work.by_row[kind, j] if kind != VALUE else 1.0
             if not fine:
                 chance = math.exp(min(gain, 0.0)) if gain > -50 else 0.0

@@ -76,7 +76,11 @@ class Independent:
             if efficiency > best.efficiency:
                 best = Independent(target, sampler.proposal, self.seed, efficiency)
             hopeless = attempt >= 3 and best.efficiency < 0.03
-            if efficiency > (0.72 if attempt or target.cost > 3e3 else 0.9) or hopeless or (stalled and attempt >= 2):
+            if (
+                efficiency > (0.72 if attempt or target.cost > 3e3 else 0.9)
+                or hopeless
+                or (stalled and attempt >= 2)
+            ):
                 break
             count = min(max(count, 512, 20 * target.active), 8192) * (1 + (attempt == 1))
             if not efficiency:

@@ -87,7 +87,7 @@ def _newton_steps(
         gain = dot(step, step)
         solve_upper(pattern, work.values, step)
         # The determinant's error is of first order in the step, so the step must be tiny.
-        if not gain > 1e-19 * len(base) or dot(step, step) < 1e-22 * len(u):
+        if not gain > 1e-23 * len(base) or dot(step, step) < 1e-22 * len(u):
             return value - log_determinant + normaliser(rows, dispersion), True
         length, before = 1.0, value
         while True:

@@ -94,12 +94,14 @@ class Posterior:
     def log_evidences(self, plan: Plan, count: int) -> Array:
         known = self._replicates.get(plan, np.empty(0))
         if len(known) < count:
-            more = self.sampler_for(plan.temperatures > 0).log_evidences(plan, range(len(known), count))
+            more = self.sampler_for(plan.temperatures > 0).log_evidences(
+                plan, range(len(known), count)
+            )
             known = self._replicates[plan] = np.append(known, more)
         return known[:count]
 
     def group_effects(self, sample: Sample) -> tuple[Array, Array]:
-        """Effects (chains × draws × effects) for evenly spaced draws, and those draws' positions."""
+        """Effects (chains × draws × effects) for evenly spaced draws, and which those are."""
         length, problem, target = sample.points.shape[1], self.problem, sample.target
         if sample.effects is not None:
             return sample.effects, np.arange(0, length, length // sample.effects.shape[1])
@@ -149,6 +151,8 @@ def evidence(posteriors: Sequence[Posterior], annealed: bool = False) -> Evidenc
     pairs = list(zip(posteriors, plans, strict=True))
     cost = max(posterior.sampler_for(annealed).replicate_cost(plan) for posterior, plan in pairs)
     goal = 2e-4 if posteriors[0].prior.gaussian else 4e-3
+    # An evidence alone is only for the record: comparisons always work out their own difference.
+    limit = EFFORT_LIMIT if len(pairs) > 1 else EFFORT_LIMIT / 40
     count = 32 if any(plan.temperatures for plan in plans) else 16
     while True:
         parts = [_jackknife(posterior.log_evidences(plan, count)) for posterior, plan in pairs]
@@ -161,7 +165,7 @@ def evidence(posteriors: Sequence[Posterior], annealed: bool = False) -> Evidenc
         # The margin keeps a lucky underestimate of the error from ending the run.
         enough = trusted and error <= 0.7 * allowed
         spare = 2 * count * cost <= SPARE_EFFORT and error > goal
-        if (enough and not spare) or 2 * count * cost > EFFORT_LIMIT or count >= 2**13:
+        if (enough and not spare) or 2 * count * cost > limit or count >= 2**13:
             return Evidence(value, error, trusted and error <= allowed)
         if not enough and count >= 64 and not all(plan.temperatures for plan in plans):
             return evidence(posteriors, annealed=True)  # The weights are too uneven after all.

@@ -5,10 +5,9 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from tercet.arrays import Array, Indices
+from tercet.arrays import Array
 from tercet.engines.charts import Chart
 from tercet.engines.optimise import Objective, Optimum, positive_inverse
-from tercet.engines.pattern import Pattern
 
 # A variance parameter this small is tried at exactly zero.
 NEARLY_ZERO = 3e-3
@@ -58,9 +57,6 @@ def on_boundary(objective: Objective, found: Optimum, variances: int) -> Optimum
 
 class Problem(Protocol):
     """A model's data as arrays."""
-
-    pattern: Pattern
-    block_of: Indices
 
     def restricted(self, columns: Array) -> Self:
         """The model whose design is these combinations of the present columns."""

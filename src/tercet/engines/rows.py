@@ -147,7 +147,9 @@ def _sum_rows(
     else:
         for i in range(len(eta)):
             row = y[i], failures[i], eta[i]
-            total += _keep(_probit(*row) if rows.form == PROBIT else _cloglog(*row), i, outputs, wanted)
+            total += _keep(
+                _probit(*row) if rows.form == PROBIT else _cloglog(*row), i, outputs, wanted
+            )
     return total
 
 

@@ -60,7 +60,7 @@ def check_stop() -> None:
 def run_all(work: Callable[[Item], Outcome], items: Iterable[Item], cost: float) -> list[Outcome]:
     """`work` applied to each item, in order. `cost` is the estimated total, in nanoseconds."""
     items = list(items)
-    workers = min(config.NUMBA_NUM_THREADS, len(items))
+    workers = min(config.NUMBA_NUM_THREADS, len(items))  # type: ignore[attr-defined]
     if workers < 2 or cost < WORTH_THREADS or _abandoned.get() is not None:
         return [work(item) for item in items]
     pool, abandoned = ThreadPoolExecutor(workers), Event()

@@ -11,7 +11,7 @@ from tercet.engines.dense import lapack_arguments
 from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.hamiltonian import MOST_STEPS, POSITION, STEP, Model, Work, advance
 from tercet.engines.proposal import Proposal
-from tercet.engines.rows import make_rows
+from tercet.engines.rows import Rows, make_rows
 from tercet.engines.target import Target
 from tercet.engines.threads import LONGEST_CALL, check_stop, pieces
 from tercet.models.families import Form
@@ -40,6 +40,7 @@ class Transitions:
     @cached_property
     def model(self) -> Model:
         target, problem, none = self.target, self.target.problem, np.empty(0)
+        data: tuple[Rows, Array, Array, int, float]
         if isinstance(problem, GaussianProblem):
             rows = make_rows(Form.GAUSSIAN, none, none, 0.0)
             data = (rows, np.empty((0, 0)), none, problem.rows, problem.constant)

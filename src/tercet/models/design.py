@@ -40,7 +40,7 @@ def _triangle(matrix: Array) -> Array:
     """R with R'R = matrix @ matrix.T, by QR in blocks that fit in the cache."""
     block = max(512, 8 * len(matrix))
     if matrix.shape[1] <= 2 * block:
-        return np.linalg.qr(matrix.T, mode="r")
+        return np.asarray(np.linalg.qr(matrix.T, mode="r"))
     parts = [
         np.linalg.qr(matrix[:, first : first + block].T, mode="r")
         for first in range(0, matrix.shape[1], block)

@@ -50,7 +50,8 @@ def _dispersion_rows(model: Model) -> list[list[float]]:
 
 
 def prior_tables(model: Model, coefficients: Sequence[PriorBlock]) -> PriorTables:
-    block_first, parts, part_rows, part_concentration, correlations = [], [], [], [], []
+    block_first: list[int] = []
+    parts, part_rows, part_concentration, correlations = [], [], [], []
     for block in model.blocks:
         first, size = len(block_first), len(block.columns)
         eta = model.priors.concentrations.get(block.term.name, CONCENTRATION)
