@@ -98,3 +98,13 @@ def test_long_files_read_like_short_ones(oddity, position, dialect):
     with mock.patch.object(delimited, "_LONG_FILE", 0):
         as_long_file = everything(text)
     assert as_long_file == everything(text)
+
+
+@pytest.mark.parametrize(
+    "cells", [["TRUE", "FALSE"], ["True", "false", ""], [""] * 50 + ["1", "02", "2.50"]]
+)
+def test_long_files_keep_cells_that_pandas_would_convert(cells):
+    text = "x,y\n" + "".join(f"{i},{cell}\n" for i, cell in enumerate(cells * 100))
+    with mock.patch.object(delimited, "_LONG_FILE", 0):
+        as_long_file = everything(text)
+    assert as_long_file == everything(text)

@@ -87,7 +87,8 @@ def read_regular_body(
         return None
 
     def as_written(position: int) -> Text:
-        if numerals[position]:
+        # Even as categories, pandas may turn cells such as TRUE into values of its own.
+        if numerals[position] or frame[position].cat.categories.inferred_type != "string":
             return _as_text(body.parse(usecols=[position], dtype=object, na_filter=False)[position])
         return _as_text(frame[position])
 
