@@ -1,7 +1,8 @@
 """Several models of the same rows, ranked three ways."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.analyses.fit import Fit
+from tercet.analyses.notes import effort_note
 from tercet.analyses.shown import Shown
 from tercet.answers.answer import lazy, make_table, warn
 from tercet.answers.fit_notes import fit_warnings
@@ -20,6 +22,7 @@ from tercet.arrays import Array
 from tercet.engines.posterior import Evidence
 from tercet.errors import InputError
 from tercet.models.model import Model, build_model
+from tercet.models.stated_priors import printed_name, unknown_name
 from tercet.progress import announce
 
 
@@ -94,6 +97,20 @@ def _names(fits: Sequence[Fit]) -> list[str]:
     return [f"{name} #{i + 1}" if names.count(name) > 1 else name for i, name in enumerate(names)]
 
 
+def with_own_priors(fits: Sequence[Fit], priors: Mapping[str, str]) -> list[Fit]:
+    """Each model with those of `priors` that name one of its own terms or parameters."""
+    models = [fit._model for fit in fits]
+    for name in priors:
+        if not any(printed_name(name, model.frame, model.family) for model in models):
+            raise unknown_name(name, [(model.frame, model.family) for model in models])
+
+    def refitted(model: Model) -> Fit:
+        own = {n: text for n, text in priors.items() if printed_name(n, model.frame, model.family)}
+        return Fit(build_model(replace(model.asked, priors=own), model.table))
+
+    return [refitted(model) for model in models]
+
+
 def _normalised(logs: Array) -> Array:
     weights = np.exp(logs - logs.max())
     return weights / weights.sum()
@@ -160,7 +177,7 @@ class Comparison(Shown):
             )
         for name, found in zip(self._names, self._factors, strict=True):
             if not found.precise or (math.isnan(found.value) and found is not NO_EVIDENCE):
-                yield f"The Bayes factor for {name} reached the limit on effort. Read it with its error."
+                yield effort_note(name)
 
     @lazy
     def notes(self) -> list[str]:

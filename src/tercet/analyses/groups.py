@@ -6,6 +6,7 @@ from functools import cached_property
 import pandas as pd
 
 from tercet.analyses.fit import Fit
+from tercet.analyses.notes import effort_note
 from tercet.analyses.shown import Shown
 from tercet.answers.answer import lazy, make_table, warn
 from tercet.answers.boundary_tests import boundary_test
@@ -85,11 +86,7 @@ class GroupTests(Shown):
         return factors
 
     def _effort_notes(self) -> list[str]:
-        return [
-            f"The Bayes factor for {name} reached the limit on effort. Read it with its error."
-            for name, found in self._factors.items()
-            if not found.precise
-        ]
+        return [effort_note(name) for name, found in self._factors.items() if not found.precise]
 
     @lazy
     def _bayes(self) -> pd.DataFrame:

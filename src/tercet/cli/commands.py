@@ -82,7 +82,7 @@ def compare(data: str, formulas: Sequence[str], as_json: bool, **options: Any) -
     """Compare models by AIC, by Bayes factors and, where nested, by tests.
 
     DATA is a CSV, TSV or Excel file, or - for standard input. Each FORMULA is written as in R,
-    inside quotes. The options apply to every model.
+    inside quotes. The options apply to every model, and each --prior to the models that have it.
     """
     check_order("compare", data, formulas)
     if len(formulas) < 2:
@@ -107,6 +107,10 @@ def _fits(
 ) -> list[Any]:
     chosen = chosen_priors(prior, priors)
     table = tc.read_table(data, sheet=sheet, decimal=decimal, missing=missing, encoding=encoding)
+    if isinstance(chosen, dict) and len(formulas) > 1:
+        from tercet.analyses.compare import with_own_priors
+
+        return with_own_priors([tc.fit(f, table, **model_options) for f in formulas], chosen)
     return [tc.fit(formula, table, priors=chosen, **model_options) for formula in formulas]
 
 

@@ -1,6 +1,6 @@
 """The priors that a user asked for, checked against the model's parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
@@ -41,6 +41,28 @@ def _squeezed(name: str) -> str:
     return "".join(name.replace("`", "").split())
 
 
+def _correlations(frame: Frame) -> dict[str, str]:
+    return {name: term.name for term in frame.groups for name in correlation_names(term)}
+
+
+def printed_name(given: object, frame: Frame, family: Family) -> str | None:
+    """The parameter or term that a prior's name stands for, if this model has it."""
+    names = [*_parameters(frame, family), *_correlations(frame)]
+    spellings = {_squeezed(name): name for name in names}
+    if frame.fixed.intercept:
+        spellings |= {"centeredIntercept": CENTRED_INTERCEPT, "(Intercept)": "Intercept"}
+    return spellings.get(_squeezed(str(given)))
+
+
+def unknown_name(given: object, models: Sequence[tuple[Frame, Family]]) -> InputError:
+    names = list(dict.fromkeys(name for model in models for name in _parameters(*model)))
+    near = get_close_matches(str(given), names, 1) or names[:12]
+    where = "the model" if len(models) == 1 else "any of the models"
+    return InputError(
+        f'A prior was given for "{given}", which is not in {where}. Try {", ".join(near)}.'
+    )
+
+
 def _concentration(name: str, text: str) -> float:
     distribution, arguments = parse_prior(text)
     if distribution != "lkj" or len(arguments) != 1 or not 0.1 <= arguments[0] <= 1e4:
@@ -69,17 +91,11 @@ def choose_priors(
             'Give priors as "jzs", "flat", or a dict such as {"dose": "normal(0, 5)"}.'
         )
     choice, parameters = PriorChoice(), _parameters(frame, family)
-    correlations = {name: term.name for term in frame.groups for name in correlation_names(term)}
-    spellings = {_squeezed(name): name for name in [*parameters, *correlations]}
-    spellings |= {"centeredIntercept": CENTRED_INTERCEPT, "(Intercept)": "Intercept"}
-    known = {}
+    correlations, known = _correlations(frame), {}
     for given, text in priors.items():
-        name = spellings.get(_squeezed(str(given)), "")
-        if name not in parameters and name not in correlations:
-            near = get_close_matches(str(given), parameters, 1) or list(parameters)[:12]
-            raise InputError(
-                f'A prior was given for "{given}", which is not in the model. Try {", ".join(near)}.'
-            )
+        name = printed_name(given, frame, family)
+        if name is None:
+            raise unknown_name(given, [(frame, family)])
         if not isinstance(text, str):
             raise InputError(f'Write the prior for {name} as text, such as "normal(0, 5)".')
         known[name] = choice.written[name] = text.strip()
