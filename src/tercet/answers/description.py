@@ -8,20 +8,29 @@ from tercet.models.model import Model
 from tercet.models.replication import groupings_of, is_nested, replicated_in
 
 
+def _step(term: Term) -> tuple[float, float] | None:
+    """A covariate coded 0 and 1, or 1 and 2, has a slope that is the difference of two groups."""
+    values = term.covariates[0].values
+    low, high = float(values.min()), float(values.max())
+    return (low, high) if high - low == 1 and np.isin(values, (low, high)).all() else None
+
+
 def _term(term: Term, model: Model) -> TermRecord:
     grouping = replicated_in(term, model.frame)
     straight = len(term.column_names) == 1 and sum(term.powers.values()) == 1
     numeric = "slope" if straight else "curve"
     several = len(term.factors) + len(term.covariates) > 1
+    kind = "interaction" if several else "groups" if term.factors else numeric
     return TermRecord(
         name=term.name,
-        kind="interaction" if several else "groups" if term.factors else numeric,  # type: ignore[arg-type]
+        kind=kind,  # type: ignore[arg-type]
         coefficients=term.column_names,
         references={
             factor.name: factor.levels[0]
             for factor, all_levels in zip(term.factors, term.all_levels, strict=True)
             if not all_levels
         },
+        step=_step(term) if kind == "slope" else None,
         within=tuple(other.name for other in model.terms if other.contains(term)),
         replicated_in=grouping.name if grouping else None,
         replicates=len(grouping.levels) if grouping else model.n,

@@ -14,6 +14,7 @@ class TermRecord:
     kind: Literal["slope", "groups", "interaction", "curve", "variance"]
     coefficients: tuple[str, ...]
     references: dict[str, str]  # Each of its factors, and that factor's reference level.
+    step: tuple[float, float] | None = None  # A slope's only two values, if they are 1 apart.
     within: tuple[str, ...] = ()  # The higher terms that contain it.
     replicated_in: str | None = None  # The coarsest grouping inside whose units it never varies.
     replicates: int = 0  # The units of that grouping, or else the rows.

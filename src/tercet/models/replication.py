@@ -48,7 +48,8 @@ def reused_labels(frame: Frame) -> Iterator[str]:
             outer, inner = inner, outer
         if len(outer.levels) * len(inner.levels) <= 4 * len(frame.rows):
             units = len(cells_of([outer, inner], len(frame.rows))[1])
-            if 4 * units >= len(outer.levels) * len(inner.levels):
+            # With one row in each, the nested units could not be fitted.
+            if len(outer.levels) * len(inner.levels) / 4 <= units < len(frame.rows):
                 yield (
                     f"As written, there are {len(inner.levels):,} units of {inner.name}, shared by "
                     f"all levels of {outer.name} (crossed). If its labels are reused for different "

@@ -122,10 +122,8 @@ def _choose_success(name: str, levels: tuple[str, ...], success: object) -> int:
 
 def _binary(name: str, second: Mask, levels: tuple[str, ...], success: object) -> tuple:
     chosen = _choose_success(name, levels, success)
-    note = (
-        f'The model is of the probability that {name} is "{levels[chosen]}". For the other '
-        f'outcome, set success to "{levels[1 - chosen]}".'
-    )
+    other = levels[1 - chosen]
+    note = f'To model "{other}" in place of "{levels[chosen]}", set success to "{other}".'
     plain = success is not None or levels[chosen].lower() in _SUCCESS_WORDS
     return (
         (second == bool(chosen)).astype(float),
@@ -155,7 +153,7 @@ def _outcomes(family: Family, check: _Checker, success: object, reason: str | No
         size, counted = variable.values.sum(axis=0), f"the first count of {name}"
         share = variable.values[0] / size
     else:
-        share, counted = variable.values[0], f"{name} as a proportion"
+        share, counted = variable.values[0], f"the share of trials given by {name}"
         pair = _two_values(share)
         if pair and (pair == (0, 1) or weights is None or pair[0] < 0 or pair[1] > 1):
             levels = tuple(f"{value:.12g}" for value in pair)

@@ -19,6 +19,10 @@ def effect_size(result: Result, term: TermRecord) -> str | None:
     entangled = term.within or any(term.name in other.within for other in model.terms)
     if entangled or rows.empty or not all(map(math.isfinite, rows["estimate"])):
         return None
+    if term.step:
+        low, high = (f"{term.name} = {value:.12g}" for value in term.step)
+        change = _change(model, rows.iloc[0], f" for {high}", labelled=True)
+        return f"Compared with {low}, {_quantity(model)} {change}."
     if term.kind == "slope":
         change = _change(model, rows.iloc[0], "", labelled=True)
         return f"For each extra unit of {term.name}, {_quantity(model)} {change}."

@@ -99,7 +99,7 @@ def exponentiated(estimate: float, lower: float, upper: float) -> tuple[str, str
     digits = min(max(3, 1 - _exponent(half) + 1), 12) if 0 < half < 0.01 else 3
 
     def write(log_value: float) -> str:
-        if _LOG_LARGEST_WRITTEN_OUT < abs(log_value) < math.inf:
+        if _LOG_LARGEST_WRITTEN_OUT < log_value < math.inf or -math.inf < log_value < -700:
             return ratio(log_value)
         return number(math.exp(log_value), digits)
 
