@@ -95,6 +95,12 @@ def _check_term(term: GroupTerm, design: Design, response: Response) -> None:
             f"Every row has its own level of {name}, so {term.name} cannot be told from the "
             "variation of single observations. Remove it, or group by a unit with several rows."
         )
+    if measured and term.effects.intercept and constant_within(response.y, grouping):
+        raise InputError(
+            f'"{response.name}" is the same in all rows of each {name}, so it was measured once '
+            f"for each and there is no variation within them. Keep one row for each {name}, and "
+            f"remove {term.name}."
+        )
     for slope in term.effects.terms:
         if applies_to_whole(slope, grouping):
             raise InputError(
