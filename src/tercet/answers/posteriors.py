@@ -65,7 +65,8 @@ class Posteriors:
         if model.gaussian and "sigma" not in model.priors.stated:
             improper.add("sigma")
         problem = self.fits.problem.restricted(coordinates.columns)
-        posterior = Posterior(problem, prior_tables(model, coordinates.blocks), model.asked.seed)
+        prior = prior_tables(model, coordinates.blocks, separated=self.fits.escapes.size > 0)
+        posterior = Posterior(problem, prior, model.asked.seed)
         return Candidate(posterior, coordinates.columns, frozenset(improper))
 
     def _check_proper(self, flat_columns: Array) -> None:

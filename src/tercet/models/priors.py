@@ -49,7 +49,7 @@ def _dispersion_rows(model: Model) -> list[list[float]]:
     return [as_row(stated, power=-2) if stated else as_row(gamma(1, 1))]
 
 
-def prior_tables(model: Model, coefficients: Sequence[PriorBlock]) -> PriorTables:
+def prior_tables(model: Model, coefficients: Sequence[PriorBlock], separated: bool) -> PriorTables:
     block_first: list[int] = []
     parts, part_rows, part_concentration, correlations = [], [], [], []
     for block in model.blocks:
@@ -67,9 +67,9 @@ def prior_tables(model: Model, coefficients: Sequence[PriorBlock]) -> PriorTable
             correlations.append([b, -(2 * b - 1) * math.log(2) - betaln(b, b)])
     others, df = _dispersion_rows(model), degrees_of_freedom(model)
     # A t's mixing variance joins θ where that pays: when it frees a Gaussian model of all other
-    # sampling, or when many coefficients share it.
+    # sampling, when separation leaves the posterior with its tails, or when many share it.
     few = sum(block.distribution is None for block in coefficients) <= 8
-    least_mixed = 1 if model.gaussian and few else 4
+    least_mixed = 1 if few and (model.gaussian or separated) else 4
     blocks, block_rows, first = [], [], 0
     for prior in coefficients:
         position, row = 0, as_row(prior.distribution or student_t(df, 0, 1), prior.unit)
