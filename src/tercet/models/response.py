@@ -113,7 +113,8 @@ def _choose_success(name: str, levels: tuple[str, ...], success: object) -> int:
                 if candidate in spellings:
                     return spellings.index(candidate)
         raise InputError(
-            f'"{wanted}" is not a value of "{name}". Success must be "{levels[0]}" or "{levels[1]}".'
+            f'"{wanted}" is not a value of "{name}". '
+            f'Success must be "{levels[0]}" or "{levels[1]}".'
         )
     # Sorting would put "Yes" before "no", and "+" before "-".
     first, second = (level.lower() for level in levels)
