@@ -172,4 +172,8 @@ def fit(
             "Quadrature needs a single group term such as (1|herd). Other structures use the "
             "Laplace approximation, so leave the option out."
         )
-    return Fit(model)
+    fitted = Fit(model)
+    if model.gaussian:  # Its cross-products show a response without noise, which is refused now.
+        with fitted._working():
+            _ = fitted._fits.problem
+    return fitted

@@ -44,7 +44,7 @@ def _new_group_variance(model: Model, factors: Array, rows: NewRows, part: slice
 
 
 def _frequentist(fit: Fit, rows: NewRows, contrasts: Array, size: Array, kind: str) -> Array:
-    """Exact for a linear model, and otherwise by the normal or t approximation on the link scale."""
+    """Exact for a linear model, and otherwise by a normal or t on the link scale."""
     model, tests = fit._model, fit.frequentist._tests
     estimate, level = tests.estimate, model.asked.level
     eta = contrasts @ estimate.coefficients + rows.offset
@@ -65,7 +65,7 @@ def _frequentist(fit: Fit, rows: NewRows, contrasts: Array, size: Array, kind: s
     if not estimate.converged:
         found[1:] = np.nan
     # Under separation the normal approximation means nothing, so profile instead.
-    for i in np.flatnonzero(fit._fits.is_infinite(contrasts) & np.isfinite(variance)):
+    for i in np.flatnonzero(fit._fits.separation.affects(contrasts) & np.isfinite(variance)):
         ends = fit.likelihood._intervals.of_contrast(contrasts[i], chi_square_drop(level))
         found[1:, i] = np.array(ends) + rows.offset[i]
     return model.family.link.inverse(found)

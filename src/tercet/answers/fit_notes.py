@@ -31,15 +31,19 @@ def _one_sided_cells(model: Model) -> list[str]:
 
 
 def separation(fits: Fits) -> Iterator[str]:
-    if not fits.escapes.size:
+    if not fits.separation:
         return
     model, design = fits.model, fits.model.design
     cells = _one_sided_cells(model)
     cause = "; ".join(cells[:4]) + (f"; and {len(cells) - 4} more" if len(cells) > 4 else "")
     if not cells:
-        infinite = fits.is_infinite(design.contrasts)
+        infinite = fits.separation.affects(design.contrasts)
         names = [term.name for term in model.terms if infinite[design.positions[term.name]].any()]
-        who = f"{len(names)} terms together" if len(names) > 5 else " with ".join(names)
+        who = (
+            f"{len(names)} terms together"
+            if len(names) > 5
+            else ", ".join(names) + " together" * (len(names) > 1)
+        )
         cause = f"{who} can predict {model.response.name} perfectly in some or all rows"
     yield (
         f"Separation: {cause}. The best estimate is infinite, so it has no standard error and its "
@@ -85,6 +89,8 @@ def boundaries(fits: Fits) -> Iterator[str]:
                 f"The maximum-likelihood estimate of {name} is zero: these groups differ no more "
                 "than chance would make them. That is an answer, not a failure. The intervals show "
                 "how large it could still be, so keep the term if the design calls for it."
+                + " While it is zero, the F tests count rows and not these groups."
+                * model.gaussian
             )
         elif name.startswith("cor(") and abs(value) > 1 - 1e-9:
             yield (

@@ -13,6 +13,7 @@ from tercet.engines.generalised import GeneralisedProblem
 from tercet.engines.pattern import Pattern, make_pattern
 from tercet.engines.problem import Estimate
 from tercet.engines.rows import make_rows
+from tercet.engines.separation import Separation
 from tercet.engines.sparse import add_effects
 from tercet.errors import InputError
 from tercet.models.frame import Term
@@ -26,13 +27,7 @@ def make_problem(model: Model, pattern: Pattern) -> AnyProblem:
     response, basis, offset = model.response, model.design.basis, model.frame.offset
     if model.gaussian:
         y, weights = response.y - offset, response.size / response.size.mean()
-        problem = GaussianProblem.from_rows(pattern, model.block_of, basis, y, weights)
-        if not problem.squares > 1e-26 * (y @ y):
-            raise InputError(
-                f'The terms predict "{response.name}" exactly, so there is no noise to test them '
-                "against. Check whether it was calculated from them."
-            )
-        return problem
+        return GaussianProblem.from_rows(pattern, model.block_of, basis, y, weights)
     return GeneralisedProblem(
         rows=make_rows(model.family.form, response.y, response.failures, response.log_constant()),
         design=basis,
@@ -42,6 +37,22 @@ def make_problem(model: Model, pattern: Pattern) -> AnyProblem:
         pattern=pattern,
         block_of=model.block_of,
     )
+
+
+def _check_noise(model: Model, problem: GaussianProblem) -> None:
+    name, y = model.response.name, model.response.y - model.frame.offset
+    if not problem.squares > 1e-26 * (y @ y):
+        raise InputError(
+            f'The terms predict "{name}" exactly, so there is no noise to test them against. '
+            "Check whether it was calculated from them."
+        )
+    if model.blocks and problem.groups_fit_exactly():
+        terms = " + ".join(block.term.name for block in model.blocks)
+        raise InputError(
+            f'With {terms}, the terms predict "{name}" exactly, which leaves no variation within '
+            "the groups. If it was measured once for each group, keep one row for each and remove "
+            "the group term."
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +106,10 @@ class Fits:
     def problem(self) -> AnyProblem:
         codes = [block.term.grouping.codes for block in self.model.blocks]
         columns = [block.columns for block in self.model.blocks]
-        return make_problem(self.model, make_pattern(codes, columns, self.model.n))
+        problem = make_problem(self.model, make_pattern(codes, columns, self.model.n))
+        if isinstance(problem, GaussianProblem):
+            _check_noise(self.model, problem)
+        return problem
 
     def problem_of(self, fitted: Fitted) -> AnyProblem:
         whole = fitted is self.best
@@ -131,7 +145,7 @@ class Fits:
         if columns.shape[1] == self.model.design.rank:
             return self.best
         best, start = self.best.estimate, None
-        if best.converged and not self.escapes.size:
+        if best.converged and not self.separation:
             start = replace(best, coefficients=columns.T @ best.coefficients)
         return Fitted(columns, *self.fit(self.problem.restricted(columns), start))
 
@@ -149,18 +163,11 @@ class Fits:
         return Nested(*map(self.with_terms, self.model.design.type_two(term)))
 
     @cached_property
-    def escapes(self) -> Array:
-        """Under separation, the directions in which the best coefficients are infinite."""
+    def separation(self) -> Separation:
         if isinstance(self.problem, GaussianProblem):
-            return np.empty((self.model.design.rank, 0))
+            return Separation()
         plain = self.problem.ungrouped()
-        return plain.escape_directions(plain.fit() if self.model.blocks else self.best.estimate)
-
-    def is_infinite(self, contrasts: Array) -> Array:
-        """For each row, whether separation leaves it without a finite estimate."""
-        return np.linalg.norm(contrasts @ self.escapes, axis=-1) > 1e-5 * np.linalg.norm(
-            contrasts, axis=-1
-        )
+        return plain.separation(plain.fit() if self.model.blocks else self.best.estimate)
 
     @cached_property
     def group_effects(self) -> Array:

@@ -13,6 +13,7 @@ from tercet.answers.references import Fisher, chi_square_drop
 from tercet.arrays import Array
 from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.satterthwaite import Satterthwaite
+from tercet.engines.separation import Separation
 from tercet.models.design import orthonormalise
 from tercet.models.frame import Term
 from tercet.progress import announce
@@ -86,7 +87,7 @@ class GaussianTests:
             return {
                 "sigma": (values[0], tuple(values[0] * np.sqrt(df / chdtri(df, [tail, 1 - tail]))))
             }
-        intervals = Intervals(model, self.problem, estimate)
+        intervals = Intervals(model, self.problem, estimate, Separation())
         return {
             name: (value, intervals.of_scale(name, chi_square_drop(level)))
             for name, value in zip(model.scale_names, values, strict=True)

@@ -11,6 +11,7 @@ from tercet.engines.charts import Chart, CorrelationChart, DeviationChart
 from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.problem import Estimate, Problem, Surface
 from tercet.engines.profile import Profile
+from tercet.engines.separation import Separation
 from tercet.models.model import Model
 from tercet.progress import announce
 
@@ -25,7 +26,10 @@ def _along(surface: Surface, index: int) -> Profile:
 class Intervals:
     """Each holds the values at which the profile log-likelihood is within `drop` of its best."""
 
-    def __init__(self, model: Model, problem: Problem, estimate: Estimate) -> None:
+    def __init__(
+        self, model: Model, problem: Problem, estimate: Estimate, separation: Separation
+    ) -> None:
+        self.separation = separation
         self.model, self.problem, self.estimate = model, problem, estimate
         self._known: dict[tuple[bytes | str, float], Interval] = {}
 
@@ -54,8 +58,12 @@ class Intervals:
 
     def _of_contrast(self, contrast: Array, drop: float) -> Interval:
         if not isinstance(self.problem, GaussianProblem):
-            profile = self.profile(contrast)
-            return profile.bound(-1, drop), profile.bound(1, drop)
+            profile, is_open = self.profile(contrast), self.separation.unbounded_above
+            lower, upper = (
+                side * math.inf if is_open(side * contrast) else profile.bound(side, drop)
+                for side in (-1, 1)
+            )
+            return lower, upper
         centre, n = float(contrast @ self.estimate.coefficients), self.model.n
         if not self.model.blocks:
             reach = math.sqrt(contrast @ self._covariance @ contrast * n * math.expm1(2 * drop / n))

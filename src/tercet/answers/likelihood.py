@@ -29,7 +29,9 @@ class Likelihood:
     @lazy
     def _intervals(self) -> Intervals:
         fits = self._fits
-        return Intervals(self._model, fits.problem_of(fits.best), fits.best.estimate)
+        return Intervals(
+            self._model, fits.problem_of(fits.best), fits.best.estimate, fits.separation
+        )
 
     @lazy
     def terms(self) -> pd.DataFrame:
@@ -48,7 +50,10 @@ class Likelihood:
         names, drop = design.predictors.column_names, chi_square_drop(model.asked.level)
         rows: dict[str, list[float]] = {name: [] for name in [*names, *model.scale_names]}
         if self._exists:
-            best, infinite = self._fits.best.estimate, self._fits.is_infinite(design.contrasts)
+            best, infinite = (
+                self._fits.best.estimate,
+                self._fits.separation.affects(design.contrasts),
+            )
             for j in np.flatnonzero(design.estimable):
                 announce(f"Profiling {names[j]}")
                 interval = self._intervals.of_contrast(design.contrasts[j], drop)

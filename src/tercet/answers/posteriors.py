@@ -65,14 +65,14 @@ class Posteriors:
         if model.gaussian and "sigma" not in model.priors.stated:
             improper.add("sigma")
         problem = self.fits.problem.restricted(coordinates.columns)
-        prior = prior_tables(model, coordinates.blocks, separated=self.fits.escapes.size > 0)
+        prior = prior_tables(model, coordinates.blocks, separated=bool(self.fits.separation))
         posterior = Posterior(problem, prior, model.asked.seed)
         return Candidate(posterior, coordinates.columns, frozenset(improper))
 
     def _check_proper(self, flat_columns: Array) -> None:
         if isinstance(self.fits.problem, GeneralisedProblem):
             problem = self.fits.problem.ungrouped().restricted(orthonormalise(flat_columns)[0])
-            if problem.escape_directions(problem.fit()).size:
+            if problem.separation(problem.fit()):
                 raise InputError(
                     "With flat priors this posterior is improper: the data are separated, so "
                     "nothing stops a coefficient from growing without limit. Use the default "

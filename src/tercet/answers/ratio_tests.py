@@ -1,4 +1,4 @@
-"""Likelihood-ratio tests for responses that are not Gaussian, and the intervals that invert them."""
+"""Likelihood-ratio tests for responses that are not Gaussian, and their intervals."""
 
 import math
 from dataclasses import replace
@@ -120,7 +120,7 @@ class RatioTests:
         drop = self.dispersion * reference.critical(self.model.asked.level) / 2
         interval = self.intervals.of_contrast(contrast, drop)
         root, error = math.copysign(math.sqrt(statistic), value), math.nan
-        if self.fits.is_infinite(contrast):
+        if self.fits.separation.affects(contrast):
             value = escaped_estimate(interval)
         else:
             error = math.sqrt(contrast @ self.covariance @ contrast)

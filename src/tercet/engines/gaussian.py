@@ -53,9 +53,10 @@ class GaussianProblem:
             step = np.linalg.solve(gram, design @ (weights * residuals))
             origin, residuals = origin + step, residuals - step @ design
         weighted = weights * residuals
+        squares = float(weighted @ residuals)
         return cls(
             pattern=pattern, block_of=block_of, origin=origin, rows=len(y),
-            products=cross_products(pattern, design, weights, weighted, float(weighted @ residuals)),
+            products=cross_products(pattern, design, weights, weighted, squares),
             constant=float(np.log(weights).sum() / 2),
         )  # fmt: skip
 
@@ -104,6 +105,12 @@ class GaussianProblem:
     def _profiled(self, solution: Solution) -> Array:
         squares = solution.squares
         return self._loglik(solution.log_determinant, squares, squares / self.count)
+
+    def groups_fit_exactly(self) -> bool:
+        """Whether the sum of squares vanishes as the group variances grow."""
+        huge = 1e10 * self.pattern.block[:, 2] / self.rows
+        squares = self.solve(np.diag(np.sqrt(huge))[None]).squares[0]
+        return not squares > 1e-8 * self.squares
 
     def first_guess(self, chart: Chart) -> Array:
         """Relative SDs by the method of moments, taking each effect alone."""

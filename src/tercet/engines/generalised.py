@@ -15,6 +15,7 @@ from tercet.engines.problem import NEARLY_ZERO, Estimate, Surface, on_boundary, 
 from tercet.engines.quadrature import NODE_COUNTS, Groups, Quadrature, sort_into_groups
 from tercet.engines.reduction import effects_from, weighted_gram
 from tercet.engines.rows import Rows, row_derivatives
+from tercet.engines.separation import Separation
 
 
 class Integrator(Protocol):
@@ -86,6 +87,9 @@ class LogLikelihood:
             matrix[j] = (behind - self(x + step)[1]) / ((1 + central) * step[j])
         matrix[differenced:, :differenced] = matrix[:differenced, differenced:].T
         return (matrix + matrix.T) / 2
+
+    def fresh(self) -> "LogLikelihood":
+        return LogLikelihood(self.problem, self.chart)
 
     def loosen(self, x: Array) -> Array:
         x = self.chart.loosened(x)
@@ -175,16 +179,17 @@ class GeneralisedProblem:
         laplace.value(base, estimate.factor, estimate.dispersion)
         return effects_from(self.pattern, estimate.factor, laplace.mode)
 
-    def escape_directions(self, estimate: Estimate) -> Array:
-        """Under separation, a basis of the coefficients that no finite value fits best.
+    def separation(self, estimate: Estimate) -> Separation:
+        """Only the fixed effects matter, so call this on a model without groups.
 
-        Rows fitted perfectly say nothing more; these are the directions that the rest leave free.
-        Only the fixed effects matter, so call it on a model without groups.
+        Rows fitted perfectly say nothing more, and the rest may leave some directions free.
         """
         base = estimate.coefficients @ self.design + self.offset
         _, scores, weights = row_derivatives(self.rows, base, estimate.dispersion)
         perfect = np.abs(scores) + weights < 1e-7
-        if not perfect.any():
-            return np.empty((len(self.design), 0))
-        values, vectors = np.linalg.eigh(weighted_gram(self.design, 1.0 - perfect))
-        return vectors[:, values < 1e-12 * len(base)]
+        directions = np.empty((len(self.design), 0))
+        if perfect.any():
+            values, vectors = np.linalg.eigh(weighted_gram(self.design, 1.0 - perfect))
+            directions = vectors[:, values < 1e-12 * len(base)]
+        signs = np.where(self.rows.y[perfect] > 0, 1.0, -1.0)
+        return Separation(directions, directions.T @ self.design[:, perfect] * signs)

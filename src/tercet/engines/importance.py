@@ -20,6 +20,8 @@ from tercet.engines.threads import check_stop, run_all
 # 2 to 8 dimensions, with weights of 1/4.
 LATTICES = {13: 2, 61: 19, 251: 60, 1021: 223}
 WIDE_SHARE = 1 / 32  # Of the proposals, made wider in case the map's tails are too short.
+# For the evidence, wide points matter more: a missed tail would also hide from the error.
+SHARES = (0.6, 0.28, 0.12)
 
 
 @cache
@@ -50,20 +52,27 @@ class Independent:
     seed: int
     efficiency: float = 0.0  # Effective draws per proposal.
 
-    def _weigh(self, scores: Array, log_density: Array) -> tuple[Array, Array, Array]:
+    def _weigh(
+        self, scores: Array, picks: Array, widths: tuple[float, ...], shares: tuple[float, ...]
+    ) -> tuple[Array, Array, Array]:
+        """Log weights, points and coefficients for standard normal scores.
+
+        Each row's active scores are first widened by one of `widths`, as its uniform pick decides.
+        """
+        active, scale = self.target.active, np.array(widths)[:, None]
+        scores[:, :active] *= scale[np.searchsorted(np.cumsum(shares[:-1]), picks)]
+        squares = np.einsum("ij,ij->i", scores[:, :active], scores[:, :active])
+        rest = np.einsum("ij,ij->i", scores[:, active:], scores[:, active:])
+        parts = np.log(shares)[:, None] - active * np.log(scale) - squares / (2 * scale**2)
+        log_density = log_mean_exp(parts.T) + math.log(len(widths)) - rest / 2
         points, log_jacobians = propose(self.proposal, scores)
         values, betas = self.target(points)
-        return values + log_jacobians - log_density, points, betas
+        return values + log_jacobians - log_density + scores.shape[1] * LOG_ROOT_2PI, points, betas
 
     def _propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-        active = self.target.active
         scores = rng.standard_normal((count, self.target.size))
-        width = 1 + 2 / math.sqrt(active + 1)
-        scores[rng.random(count) < WIDE_SHARE, :active] *= width
-        squares = np.einsum("ij,ij->i", scores[:, :active], scores[:, :active])
-        odds = WIDE_SHARE / (1 - WIDE_SHARE) / width**active
-        mixture = np.log1p(odds * np.exp(np.minimum(squares * (1 - width**-2) / 2, 700)))
-        return self._weigh(scores, mixture - np.einsum("ij,ij->i", scores, scores) / 2)
+        widths = 1.0, 1 + 2 / math.sqrt(self.target.active + 1)
+        return self._weigh(scores, rng.random(count), widths, (1 - WIDE_SHARE, WIDE_SHARE))
 
     def adapted(self) -> "Independent":
         """Refit the proposal to its own weighted draws until that stops helping."""
@@ -130,18 +139,20 @@ class Independent:
     def log_evidences(self, plan: Plan, replicates: range) -> Array:
         """An unbiased estimate of the evidence from each random shift of a lattice."""
         target, active = self.target, self.target.active
-        # Weights that fade towards the edges of the cube are what make a lattice converge fast.
-        width = min(1 + 0.9 / max(active, 1), 1.45)
+        widths = tuple(1 + extra / math.sqrt(active + 1) for extra in (0, 1.2, 3))
+        shares: tuple[float, ...] = SHARES
+        if active == target.scales:
+            # Smooth weights that fade at the cube's edges make a lattice converge fast.
+            widths, shares = (min(1 + 0.9 / max(active, 1), 1.45),), (1.0,)
 
         def estimate(batch: range) -> Array:
             check_stop()
-            shifts = np.array([stream(self.seed, "shift", r).random(active) for r in batch])
-            cube = _lattice(plan.size, active) + shifts[:, None]
-            normal = ndtri(cube - (cube >= 1)).reshape(len(batch) * plan.size, active)
-            scores = np.zeros((len(normal), target.size))
-            scores[:, :active] = width * normal
-            log_density = -np.einsum("ij,ij->i", normal, normal) / 2 - active * math.log(width)
-            log_weights = self._weigh(scores, log_density - target.size * LOG_ROOT_2PI)[0]
+            shifts = np.array([stream(self.seed, "shift", r).random(active + 1) for r in batch])
+            cube = (_lattice(plan.size, active + 1) + shifts[:, None]).reshape(-1, active + 1)
+            cube -= cube >= 1
+            scores = np.zeros((len(cube), target.size))
+            scores[:, :active] = ndtri(cube[:, 1:])
+            log_weights = self._weigh(scores, cube[:, 0], widths, shares)[0]
             return log_mean_exp(log_weights.reshape(len(batch), plan.size))
 
         batches = [replicates[first : first + 4] for first in range(0, len(replicates), 4)]

@@ -24,6 +24,9 @@ class Objective(Protocol):
     def loosen(self, x: Array) -> Array:
         """A start near x that is off any point where symmetry alone makes the gradient zero."""
 
+    def fresh(self) -> "Objective":
+        """The same function, with no warm start from earlier calls to touch its last digits."""
+
 
 @dataclass(frozen=True, slots=True)
 class Optimum:
@@ -126,6 +129,9 @@ class Differenced:
     step: float = 1e-4
     patience: int = 1
     last: tuple[bytes, Array] | None = None
+
+    def fresh(self) -> "Differenced":
+        return self
 
     def _steps(self, x: Array) -> Array:
         return self.step * np.maximum(np.abs(x), 0.3)

@@ -15,7 +15,7 @@ class Profile:
     """The greatest log-likelihood for each value of `contrast @ x`."""
 
     def __init__(self, objective: Objective, best: Optimum, contrast: Array) -> None:
-        self.objective, self.best = objective, best
+        self.objective, self.best = objective.fresh(), best
         self.length = float(np.linalg.norm(contrast))
         self.held = contrast / self.length
         self.centre = float(self.held @ best.x)
@@ -33,12 +33,8 @@ class Profile:
             x = x + self.held * (value - self.held @ x)
             return maximise(self.objective, x, inverse=inverse, held=self.held, tolerance=1e-9)
 
-        if self.flat:  # Along a ridge to infinity, the best point grows in proportion.
-            so_far = float(self.held @ start)
-            found = from_point(start * (value / so_far if so_far * value > 0 else 0.0), None)
-        else:
-            found = from_point(start, inverse)
-        if found.converged:
+        found = from_point(start, inverse)
+        if found.converged and not self.flat:  # On a plateau, convergence proves nothing.
             return found
         again = from_point(np.zeros_like(start), None)
         return again if again.value > found.value else found

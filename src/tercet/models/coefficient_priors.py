@@ -187,6 +187,6 @@ class CoefficientPriors:
         if len(printed) != len(change) or change.shape[0] != change.shape[1]:
             raise InputError(
                 "These priors cannot be matched to the coefficients, because terms overlap or the "
-                "intercept is missing. Keep the intercept, and remove any term that repeats another."
+                "intercept is missing. Keep the intercept, and remove any repeated term."
             )
         return Coordinates(columns @ np.linalg.inv(change), tuple(blocks))

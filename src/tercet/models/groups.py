@@ -8,7 +8,7 @@ import numpy as np
 
 from tercet.arrays import Array, Indices
 from tercet.errors import InputError
-from tercet.models.design import Design, orthonormalise
+from tercet.models.design import Design
 from tercet.models.frame import Factor, GroupTerm, Term
 from tercet.models.response import Response
 
@@ -96,6 +96,12 @@ def _check_term(term: GroupTerm, design: Design, response: Response) -> None:
             f"Every row has its own level of {name}, so {term.name} cannot be told from the "
             "variation of single observations. Remove it, or group by a unit with several rows."
         )
+    all_or_none = response.success and not (response.y * response.failures).any()
+    if all_or_none and term.effects.intercept and constant_within(response.y > 0, grouping):
+        raise InputError(
+            f'"{response.name}" has the same outcome throughout each {name}, so the SD of '
+            f"{term.name} would be infinite. Keep one row for each {name}, and remove that term."
+        )
     for slope in term.effects.terms:
         if applies_to_whole(slope, grouping):
             raise InputError(
@@ -116,46 +122,9 @@ def _check_term(term: GroupTerm, design: Design, response: Response) -> None:
             )
 
 
-def _within_groups(columns: Array, effects: Array, codes: Indices) -> tuple[Array, int]:
-    """What each group's own effects leave of `columns`, and how many effects that took."""
-    rest, taken = np.vstack([effects, columns]), 0
-    for j, effect in enumerate(effects):
-        squares = np.bincount(codes, rest[j] ** 2)
-        usable = squares > 1e-20 * np.bincount(codes, effect**2)
-        squares[~usable], taken = np.inf, taken + int(usable.sum())
-        for row in rest[j + 1 :]:
-            row -= rest[j] * (np.bincount(codes, rest[j] * row) / squares)[codes]
-    return rest[len(effects) :], taken
-
-
-def _leaves_no_noise(term: GroupTerm, design: Design, y: Array) -> bool:
-    """Whether the fixed terms and each group's effects fit exactly, with rows to spare."""
-    codes = term.grouping.codes
-    # The first rows nearly always settle it.
-    for rows in (slice(500), slice(None)):
-        columns = np.vstack([design.basis[:, rows], y[rows]])
-        rest, taken = _within_groups(columns, term.effects.matrix[:, rows], codes[rows])
-        varying = np.linalg.norm(rest[:-1], axis=1) > 1e-9 * np.linalg.norm(columns[:-1], axis=1)
-        basis = orthonormalise(rest[:-1][varying].T)[0]
-        left = rest[-1] - basis @ (rest[-1] @ basis)
-        if left @ left > 1e-26 * (y[rows] @ y[rows]):
-            return False
-    return len(y) > taken + basis.shape[1]
-
-
-def check_groups(
-    terms: Sequence[GroupTerm], design: Design, response: Response, offset: Array
-) -> None:
-    measured = response.family.takes == "measurements"
+def check_groups(terms: Sequence[GroupTerm], design: Design, response: Response) -> None:
     for term in terms:
         _check_term(term, design, response)
-        if measured and _leaves_no_noise(term, design, response.y - offset):
-            name = term.grouping.name
-            raise InputError(
-                f'With {term.name}, the terms predict "{response.name}" exactly, which leaves no '
-                f"variation within a level of {name}. If it was measured once for each {name}, "
-                f"keep one row for each and remove {term.name}."
-            )
     for first, second in combinations(terms, 2):
         shared = set(first.effects.column_names) & set(second.effects.column_names)
         same_size = len(first.grouping.levels) == len(second.grouping.levels)

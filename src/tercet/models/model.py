@@ -166,7 +166,7 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
             f"The {family.name} family has no likelihood, so it cannot have group terms. "
             f"The family {instead} allows for extra variation too."
         )
-    check_groups(frame.groups, design, response, frame.offset)
+    check_groups(frame.groups, design, response)
     priors = choose_priors(asked.priors, frame, family)
     blocks = tuple(
         standardise(term, as_printed=not priors.stated.keys().isdisjoint(sd_names(term)))
