@@ -1,0 +1,70 @@
+"""Store evidences, Bayes factors and mean group effects, by plain Monte Carlo from the prior."""
+
+from dataclasses import replace
+
+import numpy as np
+from cases import TINY
+from definition import DF, Definition
+from scipy import special, stats
+from study import generator
+
+BATCHES, BATCH = 100, 20_000
+
+
+def _batch(definition, rng):
+    """The mean likelihood, and the mean of each group effect times the likelihood."""
+    log_weights = np.zeros(BATCH)
+
+    def draw(distribution, _, shape):
+        size = (BATCH, *shape)
+        if distribution == "flat":  # Density 1, reached by weighting.
+            wide = stats.t(DF, np.log(definition.y.mean()), 0.7)
+            values = wide.rvs(size, rng)
+            log_weights[:] -= wide.logpdf(values[:, 0])
+            return values
+        return {
+            "normal": lambda: rng.standard_normal(size),
+            "t": lambda: rng.standard_t(DF, size),
+            "half_t": lambda: abs(rng.standard_t(DF, size)),
+            "chi_square": lambda: rng.chisquare(DF, size),
+            "exponential": lambda: rng.standard_exponential(size),
+        }[distribution]()
+
+    loglik, printed = definition.evaluate(draw, np, special.gammaln)
+    weights = np.exp(loglik + log_weights)
+    effects = {name: weights @ v / BATCH for name, v in printed.items() if name.startswith("(")}
+    return weights.mean(), effects
+
+
+def _with_error(value, deviations):
+    return {"value": value, "error": np.std(deviations, ddof=1) / np.sqrt(BATCHES)}
+
+
+def integrate(case):
+    definition, rng = Definition(case), generator(case.name + case.formula)
+    means, effects = zip(*(_batch(definition, rng) for _ in range(BATCHES)), strict=True)
+    evidence = np.mean(means)
+    relative = np.array(means) / evidence
+    answers = {"log_evidence": _with_error(np.log(evidence), relative)}
+    for name in effects[0]:
+        weighted = np.array([batch[name] for batch in effects]) / evidence
+        answers[name] = _with_error(weighted.mean(), weighted - weighted.mean() * relative)
+    return answers
+
+
+def answers_for(case):
+    answers = integrate(case)
+    whole = answers["log_evidence"]
+    for term in case.terms + case.groups:
+        terms, groups = (tuple(t for t in own if t != term) for own in (case.terms, case.groups))
+        without = integrate(replace(case, terms=terms, groups=groups))["log_evidence"]
+        answers[f"log_bf {term}"] = {
+            "value": whole["value"] - without["value"],
+            "error": np.hypot(whole["error"], without["error"]),
+        }
+    return answers
+
+
+if __name__ == "__main__":
+    for case in TINY:
+        case.store(answers_for(case))

@@ -1,0 +1,47 @@
+"""Run the validation studies and print a Markdown table for each. Exits 1 if any row misses."""
+
+import argparse
+import importlib
+import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+from study import Options
+
+import tercet as tc
+
+# Each is a module whose `rows(options)` yields the rows of its table.
+STUDIES = ["false_positives", "seed_spread", "posteriors", "evidence"]
+
+warnings.simplefilter("ignore", tc.TercetWarning)
+
+
+def report(name, options):
+    study, passed = importlib.import_module(name), True
+    print(f"\n## {study.__doc__.splitlines()[0].rstrip('.')}\n")
+    for number, row in enumerate(study.rows(options)):
+        cells = {**row.cells, "Result": "ok" if row.passed else "**miss**"}
+        heading = [] if number else [cells, ["---"] * len(cells)]
+        for line in [*heading, cells.values()]:
+            print("|", " | ".join(text.replace("|", r"\|") for text in line), "|", flush=True)
+        passed &= row.passed
+    return passed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", help=f"any of {', '.join(STUDIES)} (default: all)")
+    parser.add_argument("--replicates", type=int, help="data sets or seeds for each row")
+    parser.add_argument("--workers", type=int, default=1, help="processes (default: 1)")
+    parser.add_argument("--match", default="", help="only the cases whose name holds this text")
+    asked = parser.parse_args()
+    if unknown := set(asked.studies) - set(STUDIES):
+        parser.error(f"no study is named {', '.join(sorted(unknown))}")
+    with ProcessPoolExecutor(asked.workers) as pool:
+        options = Options(asked.replicates, asked.match, pool.map if asked.workers > 1 else map)
+        passed = [report(name, options) for name in asked.studies or STUDIES]
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,29 @@
+"""What every study receives and returns."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Options:
+    replicates: int | None = None  # None leaves it to the study.
+    match: str = ""
+    map: Callable = map
+
+    def each(self, work, cases):
+        """`work` on every case whose name holds `match`."""
+        return self.map(work, [case for case in cases if self.match in case.name])
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: dict[str, str] = field(default_factory=dict)
+    passed: bool = True
+
+
+def generator(name, *numbers):
+    """Random numbers that depend on nothing but the arguments."""
+    return np.random.default_rng([zlib.crc32(name.encode()), *numbers])
