@@ -1,12 +1,14 @@
 """How kernels are compiled, and the LAPACK routines that they call."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 from llvmlite import binding
 from numba import types
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import get_cython_function_address
 
 from tercet.progress import announce
@@ -14,14 +16,24 @@ from tercet.progress import announce
 Kernel = Callable[..., Any]
 
 
-def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
-    settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+class _QuickCache(FunctionCache):
+    """Loads machine code without first importing the whole compiler, which takes 0.3 s.
 
+    That import only prepares new compilations and Numba's allocator, which kernels do not use.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        return self._load_overload(sig, target_context)
+
+
+def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
     def compile_lazily(function: Kernel) -> Kernel:
-        try:
-            return numba.njit(cache=True, **settings)(function)
-        except RuntimeError:  # No folder for the cache is writable.
-            return numba.njit(**settings)(function)
+        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+            function
+        )
+        with suppress(RuntimeError):  # No folder for the cache is writable.
+            dispatcher._cache = _QuickCache(function)
+        return dispatcher
 
     return compile_lazily
 

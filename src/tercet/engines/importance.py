@@ -130,8 +130,11 @@ class Independent:
 
     @property
     def plan(self) -> Plan:
-        affordable = [size for size in LATTICES if size * self.target.cost < 1e6]
-        return Plan(min(max(affordable, default=13), 251 if self.target.active < 3 else 1021), 0)
+        target = self.target
+        # Only where few coordinates are left does a large lattice buy whole digits.
+        largest = 1021 if 2 < target.active == target.scales else 251
+        affordable = [size for size in LATTICES if size <= min(largest, 1e6 / target.cost)]
+        return Plan(max(affordable, default=min(LATTICES)), 0)
 
     def replicate_cost(self, plan: Plan) -> float:
         return plan.size * self.target.cost

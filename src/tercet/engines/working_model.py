@@ -74,7 +74,8 @@ class WorkingModel:
     def replication(self, contrasts: Array) -> Replication:
         """For the hypothesis that all these rows are zero; its variances are averaged as logs."""
         slopes = self._slopes(contrasts) / len(contrasts)
-        most, left = (2 / max(slopes @ by @ slopes, 1e-9) for by in (self.by_ml, self.by_reml))
+        most = 2 / max(float(slopes @ self.by_ml @ slopes), 1e-9)
+        left = 2 / max(float(slopes @ self.by_reml @ slopes), 1e-9)
         # units/df_error is how much ML understates the variance: hardly at all within groups.
         spent = left * max(slopes @ self.to_reml, 0.0)
         df_error = max(min(left, most), 0.5)
