@@ -1,5 +1,6 @@
 """The options that every command shares, and their meaning to the library."""
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,19 @@ from tercet.errors import InputError
 
 PRIOR_SETS = ("default", "flat", "jzs")
 
-_OPTIONS = (
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def together(*options: Decorator) -> Decorator:
+    def add_all(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add_all
+
+
+model_options = together(
     click.option(
         "--family",
         metavar="NAME",
@@ -40,9 +53,15 @@ _OPTIONS = (
         type=int,
         help="For one random intercept; 1 is Laplace. Default: as many as needed.",
     ),
-    click.option("--level", default=0.95, show_default=True, help="Level of the intervals."),
-    click.option("--seed", default=0, show_default=True, help="Seed for sampling and simulation."),
-    click.option("--json", "as_json", is_flag=True, help="Print every number, as JSON."),
+)
+level_option = click.option(
+    "--level", default=0.95, show_default=True, help="Level of the intervals."
+)
+seed_option = click.option(
+    "--seed", default=0, show_default=True, help="Seed for sampling and simulation."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print every number, as JSON.")
+reader_options = together(
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
     click.option("--decimal", metavar="MARK", help='The decimal mark, "." or ",".'),
     click.option(
@@ -50,12 +69,11 @@ _OPTIONS = (
     ),
     click.option("--encoding", metavar="NAME", help="Of a text file, such as utf-8 or cp1252."),
 )
+shared_options = together(model_options, level_option, seed_option, json_option, reader_options)
 
 
-def shared_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def json_text(content: dict[str, Any]) -> str:
+    return json.dumps(content, indent=2, allow_nan=False)
 
 
 def chosen_priors(statements: Sequence[str], prior_set: str | None) -> str | dict[str, str] | None:

@@ -1,19 +1,17 @@
 """The sections that each kind of record shows."""
 
-from tercet.answers.record import ComparisonRecord, GroupTestsRecord, Result
-from tercet.present.comparison import comparison_sections
+from importlib import import_module
+
 from tercet.present.document import Section
-from tercet.present.groups import group_sections
-from tercet.present.result import result_sections
 
-Record = Result | ComparisonRecord | GroupTestsRecord
+# By the record's class. Imported on first use, so that light commands do not wait for pandas.
+_PRESENTERS = {
+    "Result": "result.result_sections",
+    "ComparisonRecord": "comparison.comparison_sections",
+    "GroupTestsRecord": "groups.group_sections",
+}
 
 
-def sections(record: Record) -> list[Section]:
-    match record:
-        case Result():
-            return result_sections(record)
-        case ComparisonRecord():
-            return comparison_sections(record)
-        case GroupTestsRecord():
-            return group_sections(record)
+def sections(record: object) -> list[Section]:
+    module, function = _PRESENTERS[type(record).__name__].rsplit(".", 1)
+    return getattr(import_module(f"tercet.present.{module}"), function)(record)

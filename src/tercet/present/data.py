@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from tercet.answers.record import ComparisonRecord, Result
-from tercet.present.content import Record
 
 
-def to_dict(record: Record) -> dict[str, Any]:
+def to_dict(record: object) -> dict[str, Any]:
     """Tables become dicts by row name, then column. NaN and infinity become None."""
     content = _fields(record)
     if isinstance(record, Result):

@@ -3,7 +3,7 @@
 from html import escape
 
 from tercet.present.characters import without_controls
-from tercet.present.content import Record, sections
+from tercet.present.content import sections
 from tercet.present.document import Block, Bullets, Column, Facts, Paragraph, Section, Table
 
 # No colours, so that it suits light and dark themes.
@@ -21,7 +21,7 @@ _STYLE = """<style>
 _NO_MATHJAX = "tex2jax_ignore mathjax_ignore"
 
 
-def to_html(record: Record) -> str:
+def to_html(record: object) -> str:
     body = "\n".join(map(_section, sections(record)))
     return f'<div class="tercet {_NO_MATHJAX}">\n{_STYLE}\n{body}\n</div>'
 

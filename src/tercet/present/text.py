@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from tercet.present.characters import encodable, width, without_controls
-from tercet.present.content import Record, sections
+from tercet.present.content import sections
 from tercet.present.document import Block, Bullets, Column, Facts, Paragraph, Section, Table
 
 WIDTH = 80
@@ -13,7 +13,7 @@ _GAP = "  "
 _INDENT = "  "
 
 
-def to_text(record: Record) -> str:
+def to_text(record: object) -> str:
     return "\n\n".join("\n".join(_section(section)) for section in sections(record))
 
 

@@ -1,0 +1,93 @@
+"""The commands that fit formulas."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+import tercet as tc
+from tercet.cli.options import check_order, chosen_priors, json_text, shared_options
+from tercet.errors import InputError
+from tercet.present.waiting import showing_progress
+
+FIT_EXAMPLES = """\b
+Examples:
+  tercet fit examples/iris.csv "Petal.Length ~ Species"
+  tercet fit examples/birthwt.csv "low ~ lwt + smoke" --json
+  tercet fit examples/quine.csv "Days ~ Eth + Age" --family negbin
+  tercet fit examples/sleepstudy.csv "Reaction ~ Days + (1|Subject)" --groups
+  tercet fit examples/birthwt.csv "bwt ~ smoke" --prior "smoke=normal(0,300)"
+"""
+
+_COMPARE_EXAMPLES = """\b
+Example:
+  tercet compare examples/iris.csv "Sepal.Width ~ 1" "Sepal.Width ~ Species"
+"""
+
+
+@click.command(epilog=FIT_EXAMPLES, short_help="Fit one model and test its terms three ways.")
+@click.argument("data")
+@click.argument("formulas", metavar="FORMULA", nargs=-1, required=True)
+@shared_options
+@click.option("--groups", is_flag=True, help="Also test the group terms, such as (1 | plot).")
+def fit(data: str, formulas: Sequence[str], groups: bool, as_json: bool, **options: Any) -> None:
+    """Fit one model, and give p, a likelihood ratio and a Bayes factor for each term.
+
+    DATA is a CSV, TSV or Excel file, or - for standard input. FORMULA is written as in R, inside
+    quotes: "mass ~ diet * sex + (1 | litter)".
+    """
+    if len(formulas) > 1:
+        raise InputError(
+            'tercet fit takes one formula, inside quotes: tercet fit DATA "mass ~ diet + sex"\n'
+            "For several formulas, use tercet compare."
+        )
+    check_order("fit", data, formulas)
+    with showing_progress():
+        [model] = _fits(data, formulas, **options)
+        if as_json:
+            output = json_text(
+                model.to_dict() | ({"groups": model.groups().to_dict()} if groups else {})
+            )
+        else:
+            output = f"{model}\n\n{model.groups()}" if groups else str(model)
+    click.echo(output)
+
+
+@click.command(epilog=_COMPARE_EXAMPLES, short_help="Compare models of the same rows three ways.")
+@click.argument("data")
+@click.argument("formulas", metavar="FORMULA FORMULA...", nargs=-1, required=True)
+@shared_options
+def compare(data: str, formulas: Sequence[str], as_json: bool, **options: Any) -> None:
+    """Compare models by AIC, by Bayes factors and, where nested, by tests.
+
+    DATA is a CSV, TSV or Excel file, or - for standard input. Each FORMULA is written as in R,
+    inside quotes. The options apply to every model, and each --prior to the models that have it.
+    """
+    check_order("compare", data, formulas)
+    if len(formulas) < 2:
+        raise InputError("tercet compare needs two formulas or more. For one, use tercet fit.")
+    with showing_progress():
+        comparison = tc.compare(*_fits(data, formulas, **options))
+        output = json_text(comparison.to_dict()) if as_json else str(comparison)
+    click.echo(output)
+
+
+def _fits(
+    data: str,
+    formulas: Sequence[str],
+    *,
+    sheet: str | None,
+    decimal: str | None,
+    missing: Sequence[str],
+    encoding: str | None,
+    prior: Sequence[str],
+    priors: str | None,
+    **model_options: Any,
+) -> list[Any]:
+    chosen = chosen_priors(prior, priors)
+    table = tc.read_table(data, sheet=sheet, decimal=decimal, missing=missing, encoding=encoding)
+    if isinstance(chosen, dict) and len(formulas) > 1:
+        from tercet.analyses.compare import with_own_priors
+
+        return with_own_priors([tc.fit(f, table, **model_options) for f in formulas], chosen)
+    return [tc.fit(formula, table, priors=chosen, **model_options) for formula in formulas]
