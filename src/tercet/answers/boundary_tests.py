@@ -8,9 +8,8 @@ from scipy.special import chdtrc
 
 from tercet.answers.fits import Fits, make_problem
 from tercet.answers.references import floored
-from tercet.engines.reduction import effects_from
+from tercet.answers.simulation import simulated_response
 from tercet.engines.sampler import stream
-from tercet.engines.sparse import add_effects
 from tercet.models.model import Model
 from tercet.progress import announce
 
@@ -19,17 +18,6 @@ ENOUGH_LARGER, MOST_SIMULATIONS = 100, 999
 # Outside these, the limit distribution leads to the same conclusion as simulation would.
 CLEARLY_SMALL, CLEARLY_LARGE = 5e-4, 0.35
 MOST_SIMULATED_ROWS = 20_000
-
-
-def _simulated(fits: Fits, rng: np.random.Generator) -> np.ndarray:
-    """A new response from a fitted model, with new group effects."""
-    model, estimate, pattern = fits.model, fits.best.estimate, fits.problem.pattern
-    eta = estimate.coefficients @ model.design.basis + model.frame.offset
-    if model.blocks:
-        u = rng.standard_normal(len(pattern.begin))
-        add_effects(pattern, effects_from(pattern, estimate.factor, u), eta)
-    size = model.response.size / (model.sigma_unit**2 if model.gaussian else 1)
-    return model.family.simulate(model.family.link.inverse(eta), size, estimate.dispersion, rng)
 
 
 def _loglik(fits: Fits, y: np.ndarray) -> float:
@@ -63,7 +51,7 @@ def boundary_test(small: Fits, large: Fits) -> tuple[str, float, int, float]:
     rng, larger = stream(large.model.asked.seed, "null"), 0
     for count in range(1, MOST_SIMULATIONS + 1):
         announce(f"Simulating the null distribution ({count} of up to {MOST_SIMULATIONS})")
-        y = _simulated(small, rng)
+        y = simulated_response(small, rng)
         larger += 2 * (_loglik(large, y) - _loglik(small, y)) >= statistic - 1e-7
         if larger == ENOUGH_LARGER:
             return "LR, simulated null", statistic, df, larger / count

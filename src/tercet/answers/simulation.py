@@ -1,0 +1,20 @@
+"""New responses from a model."""
+
+import numpy as np
+
+from tercet.answers.fits import Fits
+from tercet.arrays import Array
+from tercet.engines.problem import Estimate
+from tercet.engines.reduction import effects_from
+from tercet.engines.sparse import add_effects
+
+
+def simulated_response(fits: Fits, rng: np.random.Generator, at: Estimate | None = None) -> Array:
+    """A new response with new group effects, at the maximum likelihood or at given values."""
+    model, estimate, pattern = fits.model, at or fits.best.estimate, fits.problem.pattern
+    eta = estimate.coefficients @ model.design.basis + model.frame.offset
+    if model.blocks:
+        u = rng.standard_normal(len(pattern.begin))
+        add_effects(pattern, effects_from(pattern, estimate.factor, u), eta)
+    size = model.response.size / (model.sigma_unit**2 if model.gaussian else 1)
+    return model.family.simulate(model.family.link.inverse(eta), size, estimate.dispersion, rng)

@@ -1,0 +1,82 @@
+"""Figures in one style, made without pyplot, in which users' text stays text."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+from matplotlib.text import Text
+
+from tercet.present.characters import without_controls
+
+# From the palette of Okabe and Ito, which colour-blind readers can tell apart.
+COLOURS = {
+    "frequentist": "#0072B2",
+    "likelihood": "#009E73",
+    "bayes": "#D55E00",
+    "prior": "#999999",
+    "data": "#333333",
+}
+
+# Matplotlib's own font has no Chinese, Japanese or Korean, so it borrows from any of these.
+_FALLBACK_FONTS = (
+    "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Arial Unicode MS",
+    "Hiragino Sans", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic",
+)  # fmt: skip
+
+
+class PlainFigure(Figure):
+    """Takes every label literally, whenever and by whom it was added."""
+
+    @contextmanager
+    def _literal_text(self) -> Iterator[None]:
+        powers: set[Text] = set()  # Matplotlib writes the ticks of log axes as mathematics.
+        for axis in (axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis)):
+            labels = axis.get_ticklabels(which="both")  # Ticks exist only once asked for.
+            if axis.get_scale() != "linear":
+                powers.update(labels)
+        installed = get_font_names()
+        fonts = ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
+        for text in set(self.findobj(Text)) - powers:
+            lines = map(without_controls, text.get_text().split("\n"))
+            text.set(text="\n".join(lines), parse_math=False, usetex=False, fontfamily=fonts)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            yield
+
+    def draw(self, renderer: Any) -> None:
+        with self._literal_text():
+            super().draw(renderer)
+
+    def get_tightbbox(self, *args: Any, **options: Any) -> Any:
+        with self._literal_text():
+            return super().get_tightbbox(*args, **options)
+
+    def _repr_png_(self) -> bytes:
+        """Notebooks show other figures only once pyplot has been used."""
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return picture.getvalue()
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, *, size: tuple[float, float] | None = None, **options: Any
+) -> tuple[Figure, Any]:
+    """A figure and its axes, with the options of `pyplot.subplots`. The size is in inches."""
+    size = size or (2.6 + 3.8 * columns, 1.4 + 2.8 * rows)
+    figure = PlainFigure(figsize=size, layout="constrained", facecolor="white")
+    grid = figure.subplots(rows, columns, **options)
+    for axes in figure.axes:
+        _style(axes)
+    return figure, grid
+
+
+def _style(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color("#666666")
+    axes.tick_params(color="#666666", labelsize=9)
+    axes.set_axisbelow(True)
