@@ -9,6 +9,7 @@ _PRESENTERS = {
     "Result": "result.result_sections",
     "ComparisonRecord": "comparison.comparison_sections",
     "GroupTestsRecord": "groups.group_sections",
+    "CoverageRecord": "coverage.coverage_sections",
 }
 
 

@@ -1,0 +1,71 @@
+"""Single values that users give as options: probabilities, amounts, counts and choices."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+
+from tercet.errors import InputError
+
+
+def _value(given: object) -> float:
+    """A number, or text such as "0.9", "90%" or "1/250,000". NaN for anything else."""
+    if not isinstance(given, str):
+        try:
+            return math.nan if isinstance(given, bool) else float(given)  # type: ignore[arg-type]
+        except (TypeError, ValueError, OverflowError):
+            return math.nan
+    text = given.strip()
+    try:
+        if text.endswith("%"):
+            return float(text[:-1].rstrip() + "e-2")  # Dividing by 100 would round twice.
+        top, slash, bottom = text.replace(" in ", "/").partition("/")
+        return _grouped(top) / _grouped(bottom) if slash else float(text)
+    except (ValueError, ZeroDivisionError):
+        return math.nan
+
+
+def _grouped(text: str) -> float:
+    """Commas may only separate thousands: a decimal comma must not multiply a number by ten."""
+    value = float(text.replace(",", ""))
+    return value if "," not in text or f"{value:,.0f}" == text.strip() else math.nan
+
+
+def amount(what: str, given: object) -> float:
+    """A finite number from zero up."""
+    if not 0 <= (value := _value(given)) < math.inf:
+        raise InputError(
+            f'The {what} must be a number from 0 up, such as 0.25, "25%" or "1/4", not {given!r}.'
+        )
+    return value
+
+
+def probability(what: str, given: object) -> float:
+    """From 0 to 1. A bare 1 is questioned, since it may mean 1%."""
+    value = amount(what, given)
+    bare = not isinstance(given, str) or not any(sign in given for sign in ("%", "/", " in "))
+    if bare and value == 1:
+        raise InputError(f'Does a {what} of 1 mean 1% or certainty? Write "1%" or "100%".')
+    if value > 1:
+        advice = f' For a percentage, write "{value:g}%".' * (bare and value <= 100)
+        raise InputError(f"The {what} is a probability, from 0 to 1, not {given}.{advice}")
+    return value
+
+
+def whole_number(what: str, given: object, least: int, most: float = math.inf) -> int:
+    if (
+        isinstance(given, bool)
+        or not isinstance(given, Integral)
+        or not least <= int(given) <= most
+    ):
+        limit = "up" if most == math.inf else f"to {most:,.0f}"
+        raise InputError(f"The {what} must be a whole number from {least} {limit}, not {given!r}.")
+    return int(given)
+
+
+def chosen_from(what: str, given: object, choices: Sequence[str]) -> str:
+    if not isinstance(given, str) or given not in choices:
+        listing = ", ".join(f'"{choice}"' for choice in choices[:12]) + ", ..." * (
+            len(choices) > 12
+        )
+        raise InputError(f'There is no {what} "{given}". Choose from {listing}.')
+    return given
