@@ -9,9 +9,19 @@ if TYPE_CHECKING:
     from tercet.analyses.compare import Comparison, compare
     from tercet.analyses.fit import Fit, fit
     from tercet.inputs.reading import read_table
+    from tercet.inputs.tree_reading import read_tree
 
 __version__ = "0.1.0"
-__all__ = ["Comparison", "Fit", "InputError", "TercetWarning", "compare", "fit", "read_table"]
+__all__ = [
+    "Comparison",
+    "Fit",
+    "InputError",
+    "TercetWarning",
+    "compare",
+    "fit",
+    "read_table",
+    "read_tree",
+]
 
 # Imported on first use, so that --help and light commands do not wait for Numba.
 _HOMES = {
@@ -20,6 +30,7 @@ _HOMES = {
     "Fit": "analyses.fit",
     "fit": "analyses.fit",
     "read_table": "inputs.reading",
+    "read_tree": "inputs.tree_reading",
 }
 
 

@@ -28,7 +28,9 @@ def from_pandas(frame: pd.DataFrame, options: Options) -> Table:
         for level, label in enumerate(frame.index.names)
         if label is not None and label not in frame.columns
     ]
-    return _table(columns, len(frame), options)
+    is_labelled = frame.index.names == [None] and frame.index.dtype.kind == "O"
+    index = RawColumn("index", partial(_pandas_index_level, frame, 0)) if is_labelled else None
+    return _table(columns, len(frame), options, index)
 
 
 def from_columns(data: Mapping[Any, Any], options: Options) -> Table:
@@ -59,10 +61,12 @@ def is_polars(data: object, *kinds: str) -> bool:
     )
 
 
-def _table(columns: list[RawColumn], n_rows: int, options: Options) -> Table:
+def _table(
+    columns: list[RawColumn], n_rows: int, options: Options, index: RawColumn | None = None
+) -> Table:
     if not columns or not n_rows:
         raise InputError(f"The table is empty: it has no {'rows' if columns else 'columns'}.")
-    return Table(columns, range(1, n_rows + 1), _SOURCE, options)
+    return Table(columns, range(1, n_rows + 1), _SOURCE, options, index=index)
 
 
 def _name(label: object) -> str:

@@ -35,11 +35,14 @@ class Table:
         notes: Sequence[str] = (),
         delimiter: str | None = None,
         known_marks: frozenset[str] = frozenset(),
+        index: RawColumn | None = None,  # A frame's unnamed row labels: found, but not listed.
     ) -> None:
         self._by_name: dict[str, list[RawColumn]] = {}
         for column in columns:
             self._by_name.setdefault(column.name, []).append(column)
         self.names = tuple(self._by_name)
+        if index is not None:
+            self._by_name.setdefault(index.name, [index])
         self.n_rows = len(row_numbers)
         self.source = source
         self.notes = tuple(notes)
@@ -67,6 +70,15 @@ class Table:
             raw = self._find(name)
             self._labels[name] = _as_labels((raw.as_written or raw.contents)(), self._context(name))
         return self._labels[name]
+
+    def words(self) -> dict[str, Sequence[str]]:
+        """The distinct cells, unexamined, of each column that holds more than numbers."""
+        found = {name: columns[0].contents() for name, columns in self._by_name.items()}
+        return {
+            name: text.spellings
+            for name, text in found.items()
+            if isinstance(text, Text) and not all(map(is_number, filter(None, text.spellings)))
+        }
 
     def row_name(self, index: int) -> str:
         """Where the user finds this row, such as "row 14 of birds.csv"."""

@@ -1,0 +1,170 @@
+"""The one way in for trees: Newick or NEXUS, from a file or as text."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tercet.errors import InputError
+from tercet.inputs.cells import listing, quote, tidy
+from tercet.inputs.newick import Unquoted, parse_newick
+from tercet.inputs.tree import Tree
+
+_COMMAND = re.compile(r"\s*(translate|u?tree|taxlabels|begin)\s", re.IGNORECASE)
+_UNTIDY = re.compile(r"[^!-~ ]")
+
+
+def read_tree(source: Any, *, index: int | None = None) -> Tree:
+    """Read a Newick or NEXUS tree.
+
+    Args:
+        source: A path, an open file, or the text itself. A `Tree` is returned as it is.
+        index: Which tree of a file that holds several, counting from 1.
+    """
+    if isinstance(source, Tree):
+        return source
+    file = Unquoted(*_load(source))
+    statements = [statement for statement in file.text.split(";") if statement.strip()]
+    is_nexus = file.text.lstrip()[:6].upper() == "#NEXUS"
+    trees = _nexus_trees(statements, file) if is_nexus else [(s, {}) for s in statements]
+    if not trees or "(" not in trees[0][0]:
+        raise InputError(
+            f"There is no tree in {file.source}. Give a NEXUS file with a TREES block, or "
+            "Newick text such as ((A:1,B:1):1,C:2);"
+        )
+    text, translation = trees[_choose(len(trees), index, file.source)]
+    parent, length, tips, names = parse_newick(text, file)
+    if translation:
+        names = [translation.get(name, name) for name in names]
+    notes = [f"Tree {index} of the {len(trees)} in {file.source} was used."] * (len(trees) > 1)
+    tree = Tree(parent, length, tips, tuple(names), file.source, tuple(notes))
+    _refuse_duplicates(tree)
+    _refuse_negative_lengths(tree)
+    return tree
+
+
+def name_keys(names: Sequence[str]) -> list[str]:
+    """Names as they are compared: Newick writes a space as an underscore."""
+    joined = "|".join(names).replace("_", " ")
+    is_tidy = not (_UNTIDY.search(joined) or any(s in f"|{joined}|" for s in ("  ", "| ", " |")))
+    if is_tidy and len(keys := joined.split("|")) == len(names):
+        return keys
+    return [tidy(name.replace("_", " ")) for name in names]
+
+
+def branch_name(tree: Tree, node: int) -> str:
+    """Where the user finds the branch above this node."""
+    below = np.arange(len(tree.parent)) == node
+    above = tree.parent.clip(0)
+    while above.any():
+        below, above = below | below[above], above[above]
+    names = [quote(tree.names[tip]) for tip in np.flatnonzero(below[tree.tips])]
+    if len(names) == 1:
+        return f"the branch to {names[0]}"
+    return f"the branch to the ancestor of {names[0]} and {names[-1]}"
+
+
+def _load(source: Any) -> tuple[str, str]:
+    if isinstance(source, str) and _is_text(source):
+        content, name = source, "the tree"
+    elif isinstance(source, str | os.PathLike):
+        path = Path(os.path.expanduser(source))
+        try:
+            return _decode(path.read_bytes(), path.name)
+        except FileNotFoundError:
+            raise InputError(
+                f"There is no tree file {quote(str(source), 200)}. Check its name and folder."
+            ) from None
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            raise InputError(f"Cannot read {quote(str(source), 200)}: {reason}.") from None
+    elif hasattr(source, "read"):
+        content, name = source.read(), "the tree"
+    else:
+        raise InputError(
+            "The tree must be the path of a Newick or NEXUS file, or its text, "
+            f"not {type(source).__name__}."
+        )
+    return _decode(content, name)
+
+
+def _is_text(source: str) -> bool:
+    looks_like_tree = source.lstrip().startswith(("(", "[", "#")) or source.rstrip().endswith(";")
+    return looks_like_tree and not os.path.exists(source)
+
+
+def _decode(content: bytes | str, name: str) -> tuple[str, str]:
+    if isinstance(content, bytes):
+        is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        try:
+            content = content.decode("utf-16" if is_wide else "utf-8")
+        except UnicodeError:
+            content = content.decode("cp1252", errors="replace")
+    if "\0" in content:
+        raise InputError(f"Cannot read {name}: it is not text. Save it as Newick or NEXUS.")
+    return content.removeprefix("\ufeff"), name
+
+
+def _nexus_trees(statements: list[str], file: Unquoted) -> list[tuple[str, dict[str, str]]]:
+    """Each tree's Newick text, and what its tips' labels stand for."""
+    trees = []
+    numbered: dict[str, str] = {}
+    translation = numbered
+    for statement in statements:
+        if not (command := _COMMAND.match(statement)):
+            continue
+        word, rest = command[1].lower(), statement[command.end() :]
+        if word == "begin":
+            translation = numbered
+        elif word == "taxlabels":
+            taxa = file.restore(rest.split())
+            numbered = {str(n): taxon for n, taxon in enumerate(taxa, 1)} | {t: t for t in taxa}
+        elif word == "translate":
+            pairs = [file.restore(e.strip().split(None, 1)) for e in rest.split(",") if e.strip()]
+            if lone := [pair[0] for pair in pairs if len(pair) == 1]:
+                raise InputError(
+                    f"The translate table of {file.source} gives no name for {quote(lone[0])}."
+                )
+            translation = {label: name for label, name in pairs}
+        else:
+            trees.append((rest.partition("=")[2], translation))
+    return trees
+
+
+def _choose(count: int, index: int | None, source: str) -> int:
+    if index is None and count > 1:
+        raise InputError(
+            f"There are {count} trees in {source}, and an analysis uses one. Choose it with "
+            "--tree-index 1 (in Python, tree=read_tree(..., index=1)), or give a consensus tree."
+        )
+    if index is not None and not (isinstance(index, Integral) and 1 <= index <= count):
+        raise InputError(
+            f"There is no tree {index!r} in {source}: it holds {count}, counted from 1."
+        )
+    return (index or 1) - 1
+
+
+def _refuse_duplicates(tree: Tree) -> None:
+    keys = name_keys(tree.names)
+    if len(set(keys)) < len(keys):
+        spelt = dict(zip(keys, tree.names, strict=True))
+        twice = [quote(spelt[key]) for key, count in Counter(keys).items() if count > 1]
+        raise InputError(
+            f"Some tips of {tree.source} have duplicate names: {listing(twice)}. "
+            "Give each tip its own name, or remove the copies."
+        )
+
+
+def _refuse_negative_lengths(tree: Tree) -> None:
+    if len(negative := np.flatnonzero(tree.length < 0)):
+        others = f", as do {len(negative) - 1} more" if len(negative) > 1 else ""
+        raise InputError(
+            f"In {tree.source}, {branch_name(tree, int(negative[0]))} has a negative length "
+            f"({tree.length[negative[0]]:g}){others}. Neighbour joining and summary trees can "
+            "give these. Set them to zero, or estimate the lengths again."
+        )
