@@ -9,14 +9,17 @@ from scipy.special import chdtri
 
 from tercet.answers.fits import Fits
 from tercet.answers.intervals import Interval, Intervals
-from tercet.answers.references import Fisher, chi_square_drop
+from tercet.answers.references import Fisher, Reference, chi_square_drop, plain_unless_liberal
 from tercet.arrays import Array
 from tercet.engines.gaussian import GaussianProblem
+from tercet.engines.kenward_roger import KenwardRoger
 from tercet.engines.satterthwaite import Satterthwaite
 from tercet.engines.separation import Separation
 from tercet.models.design import orthonormalise
 from tercet.models.frame import Term
 from tercet.progress import announce
+
+CORRECTED = "F Kenward-Roger"
 
 
 class GaussianTests:
@@ -27,7 +30,34 @@ class GaussianTests:
         self.problem = replace(fits.problem, reml=True)
         self.estimate = self.problem.fit(fits.best.estimate if self.model.blocks else None)
         self.covariance = self.problem.covariance(self.estimate)
-        self.method = "REML with Satterthwaite df" if self.model.blocks else "exact F and t tests"
+
+    @cached_property
+    def method(self) -> str:
+        if not self.model.blocks:
+            return "exact F and t tests"
+        method = "REML with Satterthwaite df"
+        if not (self._has_few_slopes and self.estimate.converged):
+            return method
+        names = [term.name for term in self.model.terms if self.term(term)[0] == CORRECTED]
+        names = names or [
+            self.design.predictors.column_names[j]
+            for j in np.flatnonzero(self.design.estimable)
+            if self.reference(self.design.contrasts[j][None])[0].name == CORRECTED
+        ]
+        return method + f"; Kenward-Roger p and interval for {', '.join(names)}" * bool(names)
+
+    @cached_property
+    def _has_few_slopes(self) -> bool:
+        """The correction is of the order of a term's effects over its spare groups."""
+        return any(
+            len(block.term.grouping.levels) < self.design.rank + 100 * len(block.columns)
+            for block in self.model.blocks
+            if block.term.effects.terms
+        )
+
+    @cached_property
+    def _kenward_roger(self) -> KenwardRoger:
+        return KenwardRoger(self.problem, self.estimate)
 
     @cached_property
     def _satterthwaite(self) -> Satterthwaite:
@@ -37,6 +67,21 @@ class GaussianTests:
         if self.model.blocks:
             return self._satterthwaite.degrees(contrasts)
         return np.full(len(contrasts), float(self.problem.count))
+
+    def reference(self, contrasts: Array) -> tuple[Reference, float]:
+        """For the F test that all these rows are zero, and the denominator df to print."""
+        df, df_error = len(contrasts), float(self.problem.count)
+        if self.model.blocks:
+            joint = self._satterthwaite.joint_degrees
+            df_error = joint(contrasts) if df > 1 else float(self.degrees(contrasts)[0])
+        plain = Fisher(df, df_error)
+        if not self._has_few_slopes:
+            return plain, df_error
+        spare, factor = self._kenward_roger.reference(contrasts)
+        chosen = plain_unless_liberal(plain, Fisher(df, spare, CORRECTED, factor))
+        # Satterthwaite's df take a variance of zero as known, and may then count rows as units.
+        singular = not self.estimate.factor.diagonal().all()
+        return chosen, chosen.df_error if singular else df_error
 
     def term(self, term: Term) -> list:
         """Against the full model's residual variation, as Type II sums of squares are."""
@@ -56,28 +101,18 @@ class GaussianTests:
         values = contrasts @ (self.estimate.coefficients - shift)
         spread = contrasts @ self.covariance @ contrasts.T
         statistic = float(values @ np.linalg.solve(spread, values)) / len(values)
-        df_error = (
-            self._satterthwaite.joint_degrees(contrasts)
-            if self.model.blocks
-            else self.problem.count
-        )
-        return [
-            "F",
-            statistic,
-            len(contrasts),
-            df_error,
-            Fisher(len(contrasts), df_error).p(statistic),
-        ]
+        reference, df_error = self.reference(contrasts)
+        return [reference.name, statistic, len(contrasts), df_error, reference.p(statistic)]
 
     def contrast(self, contrast: Array) -> list[float]:
         value = float(contrast @ self.estimate.coefficients)
         if not self.estimate.converged:
             return [value]
         error = math.sqrt(contrast @ self.covariance @ contrast)
-        reference = Fisher(1, float(self.degrees(contrast[None])[0]))
+        reference, df_error = self.reference(contrast[None])
         reach = error * math.sqrt(reference.critical(self.model.asked.level))
         p = reference.p((value / error) ** 2)
-        return [value, error, reference.df_error, value / error, p, value - reach, value + reach]
+        return [value, error, df_error, value / error, p, value - reach, value + reach]
 
     def scales(self) -> dict[str, tuple[float, Interval]]:
         model, estimate, level = self.model, self.estimate, self.model.asked.level

@@ -1,4 +1,4 @@
-"""Null distributions for the likelihood-ratio statistic D, each with its test and its interval."""
+"""Null distributions of the likelihood-ratio statistic D and for F, with tests and intervals."""
 
 import math
 import sys
@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from scipy import special
+
+# The plain reference is kept, as other software has it, while its true level is under this.
+WORST_LEVEL = 0.065
 
 
 def floored(p: float) -> float:
@@ -31,6 +34,11 @@ class Reference(Protocol):
         """The statistic whose p is 1 - level."""
 
 
+def plain_unless_liberal(plain: Reference, corrected: Reference) -> Reference:
+    """The corrected reference, if by its account the plain test at 5% rejects too often."""
+    return corrected if corrected.p(plain.critical(0.95)) > WORST_LEVEL else plain
+
+
 @dataclass(frozen=True, slots=True)
 class ChiSquare:
     df: float
@@ -50,17 +58,18 @@ class ChiSquare:
 
 @dataclass(frozen=True, slots=True)
 class Fisher:
-    """The statistic is F itself."""
+    """The statistic is F itself, times `factor`."""
 
     df: float
     df_error: float
     name: str = "F"
+    factor: float = 1.0
 
     def p(self, statistic: float) -> float:
-        return floored(special.fdtrc(self.df, self.df_error, statistic))
+        return floored(special.fdtrc(self.df, self.df_error, statistic / self.factor))
 
     def critical(self, level: float) -> float:
-        return float(special.fdtri(self.df, self.df_error, level))
+        return self.factor * float(special.fdtri(self.df, self.df_error, level))
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,15 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tercet.arrays import Array
-from tercet.engines.charts import Chart
 from tercet.engines.generalised import GeneralisedProblem
-from tercet.engines.optimise import Differenced
+from tercet.engines.linear_covariance import STEP, LinearCovariance
 from tercet.engines.problem import Estimate
 from tercet.engines.reduction import Reduction, cross_products
 from tercet.engines.rows import row_derivatives
 from tercet.engines.sparse import add_effects
-
-_STEP = 0.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +27,6 @@ class Replication:
 
 
 class WorkingModel:
-    """Covariance matrices near the estimate are written Λ(I + E)Λ', which is linear in E."""
-
     def __init__(self, problem: GeneralisedProblem, estimate: Estimate) -> None:
         base = estimate.coefficients @ problem.design + problem.offset
         eta, pattern = base.copy(), problem.pattern
@@ -39,29 +34,11 @@ class WorkingModel:
         weights = row_derivatives(problem.rows, eta, estimate.dispersion)[2]
         weights = np.maximum(weights, 0.1 * weights.mean() + 1e-8)  # Separated rows still count.
         reduction = Reduction(pattern, cross_products(pattern, problem.design, weights, weights))
-        # Slightly inside the boundary, so that differences can be taken in every direction.
-        margin = 0.01 * pattern.block[:, 2] / weights.sum()
-        root = np.linalg.cholesky(estimate.factor @ estimate.factor.T + np.diag(margin))
-        chart = Chart(problem.block_of)
-
-        def reduce(changes: Array) -> tuple[Array, Array]:
-            lower = chart.factors(changes)
-            middle = np.eye(len(root)) + (lower + lower.transpose(0, 2, 1)) / 2
-            log_determinants, reduced = reduction(root @ np.linalg.cholesky(middle))
-            return log_determinants, reduced[:, :-1, :-1]
-
-        def inverse_information(restricted: bool) -> Array:
-            # As V is linear in E, the curvature of log|V|/2 is the expected information.
-            def half_log_determinant(changes: Array) -> Array:
-                values, information = reduce(changes)
-                return values + restricted * np.linalg.slogdet(information)[1] / 2
-
-            objective = Differenced(half_log_determinant, step=_STEP)
-            return np.linalg.pinv(objective.curvature(np.zeros(chart.size)), 1e-9, hermitian=True)
-
-        self.by_ml, self.by_reml = inverse_information(False), inverse_information(True)
-        steps = _STEP * np.eye(chart.size)
-        self.up, self.down = np.split(np.linalg.inv(reduce(np.vstack([steps, -steps]))[1]), 2)
+        near = LinearCovariance(reduction, problem.block_of, estimate.factor, weights.sum())
+        root, chart = near.root, near.chart
+        self.by_ml, self.by_reml = near.inverse_information(False), near.inverse_information(True)
+        steps = STEP * np.eye(chart.size)
+        self.up, self.down = np.split(near.covariances(np.vstack([steps, -steps])), 2)
         self.to_reml = self.by_reml @ self._slopes(np.eye(len(problem.design))) / 2
         in_middle = root.T @ problem.integrator()(base, root, estimate.dispersion)[2] / 2
         self.scores = ((in_middle + in_middle.T) / 2)[chart.rows, chart.columns]
@@ -69,7 +46,7 @@ class WorkingModel:
     def _slopes(self, contrasts: Array) -> Array:
         """Of the log determinant of the contrasts' covariance, in E."""
         up, down = (np.linalg.slogdet(contrasts @ c @ contrasts.T)[1] for c in (self.up, self.down))
-        return (up - down) / (2 * _STEP)
+        return (up - down) / (2 * STEP)
 
     def replication(self, contrasts: Array) -> Replication:
         """For the hypothesis that all these rows are zero; its variances are averaged as logs."""
@@ -77,7 +54,7 @@ class WorkingModel:
         most = 2 / max(float(slopes @ self.by_ml @ slopes), 1e-9)
         left = 2 / max(float(slopes @ self.by_reml @ slopes), 1e-9)
         # units/df_error is how much ML understates the variance: hardly at all within groups.
-        spent = left * max(slopes @ self.to_reml, 0.0)
+        spent = left * max(float(slopes @ self.to_reml), 0.0)
         df_error = max(min(left, most), 0.5)
         ratio = float(np.clip(1 + slopes @ self.by_ml @ self.scores, 1e-3, 1))
         return Replication(float(df_error + spent), float(df_error), ratio)
