@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 from tercet.errors import InputError, TercetWarning
 
 if TYPE_CHECKING:
+    from tercet.analyses.bayes_rule import bayes_rule
     from tercet.analyses.compare import Comparison, compare
+    from tercet.analyses.diagnostic import diagnostic
     from tercet.analyses.fit import Fit, fit
     from tercet.inputs.reading import read_table
     from tercet.inputs.tree_reading import read_tree
@@ -17,7 +19,9 @@ __all__ = [
     "Fit",
     "InputError",
     "TercetWarning",
+    "bayes_rule",
     "compare",
+    "diagnostic",
     "fit",
     "read_table",
     "read_tree",
@@ -25,6 +29,8 @@ __all__ = [
 
 # Imported on first use, so that --help and light commands do not wait for Numba.
 _HOMES = {
+    "bayes_rule": "analyses.bayes_rule",
+    "diagnostic": "analyses.diagnostic",
     "Comparison": "analyses.compare",
     "compare": "analyses.compare",
     "Fit": "analyses.fit",

@@ -39,14 +39,19 @@ def amount(what: str, given: object) -> float:
     return value
 
 
+def _is_bare(given: object) -> bool:
+    return not isinstance(given, str) or not any(sign in given for sign in ("%", "/", " in "))
+
+
+def is_bare_one(given: object) -> bool:
+    """Whether it could mean either 1% or certainty."""
+    return _is_bare(given) and _value(given) == 1
+
+
 def probability(what: str, given: object) -> float:
-    """From 0 to 1. A bare 1 is questioned, since it may mean 1%."""
     value = amount(what, given)
-    bare = not isinstance(given, str) or not any(sign in given for sign in ("%", "/", " in "))
-    if bare and value == 1:
-        raise InputError(f'Does a {what} of 1 mean 1% or certainty? Write "1%" or "100%".')
     if value > 1:
-        advice = f' For a percentage, write "{value:g}%".' * (bare and value <= 100)
+        advice = f' For a percentage, write "{value:g}%".' * (_is_bare(given) and value <= 100)
         raise InputError(f"The {what} is a probability, from 0 to 1, not {given}.{advice}")
     return value
 

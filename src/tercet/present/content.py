@@ -9,6 +9,8 @@ _PRESENTERS = {
     "Result": "result.result_sections",
     "ComparisonRecord": "comparison.comparison_sections",
     "GroupTestsRecord": "groups.group_sections",
+    "RuleRecord": "rule.rule_sections",
+    "DiagnosticRecord": "diagnostic.diagnostic_sections",
     "CoverageRecord": "coverage.coverage_sections",
 }
 
