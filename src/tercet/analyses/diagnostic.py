@@ -98,8 +98,8 @@ def _from_study(prevalence: Quantity, counts: dict[str, Any]) -> tuple[Situation
         sampled_prevalence=prevalence is None,
     )  # fmt: skip
     note = (
-        f"The study has {cases:,} cases and {controls:,} controls. That sample's {100 * share:.3g}% "
-        "is not a population prevalence"
+        f"The study has {cases:,} cases and {controls:,} controls. That sample's "
+        f"{100 * share:.3g}% is not a population prevalence"
     )
     if prevalence is not None:
         return known, [f"{note}, and was not used."]

@@ -30,6 +30,9 @@ from tercet.present.waiting import showing_progress
 from tercet.progress import announce
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from tercet.analyses.coverage import Coverage
     from tercet.analyses.groups import GroupTests
 
 MOST_NODES = 200
@@ -106,6 +109,51 @@ class Fit(Shown):
 
         with self._working():
             return predict(self, new, kind, group)
+
+    def update(self, more_rows: Any, *, weights: ArrayLike | None = None) -> "Fit":
+        """A new fit of the old rows and these. It needs `weights` if the fit's were numbers."""
+        from tercet.analyses.update import update
+
+        with self._working():
+            return update(self, more_rows, weights)
+
+    def plot_belief(self, name: str | None = None, *, steps: int | None = None) -> "Figure":
+        """One parameter's posterior after each update, or as the rows arrive in so many steps."""
+        from tercet.analyses.update import plot_belief
+
+        with self._working():
+            return plot_belief(self, name, steps)
+
+    def simulate(
+        self,
+        n: int = 1,
+        *,
+        source: str = "fit",
+        truth: Mapping[str, float] | None = None,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """New responses for the rows fitted, with new group effects: a column for each of n sets.
+
+        Args:
+            source: "fit" uses the estimates. "posterior" and "prior" draw parameters for each set.
+            truth: Values to use in place of some estimates, by their printed names.
+        """
+        from tercet.analyses.simulate import simulate
+
+        with self._working():
+            return simulate(self, n, source, truth, seed)
+
+    def coverage(
+        self,
+        repeats: int = 200,
+        *,
+        truth: Mapping[str, float] | None = None,
+        seed: int | None = None,
+    ) -> "Coverage":
+        """How often each kind of interval holds the truth: the estimates, or values given."""
+        from tercet.analyses.simulate import coverage
+
+        return coverage(self, repeats, truth, seed)
 
 
 def _is_number(value: object, kind: type = Real) -> bool:

@@ -22,6 +22,10 @@ def _from_log(log_value: float) -> str:
     return f"10^{log_value / math.log(10):.1f}" if extreme else number(math.exp(log_value))
 
 
+def _factor(log_bf: float) -> str:
+    return "0" if log_bf == -math.inf else ratio(log_bf)
+
+
 def rule_sections(record: RuleRecord) -> list[Section]:
     names = leading(record, MOST_ROWS)
     columns = [
@@ -29,7 +33,7 @@ def rule_sections(record: RuleRecord) -> list[Section]:
         Column("prior", [chance(record.prior[name]) for name in names]),
         Column("likelihood", [_from_log(record.log_likelihood[name]) for name in names]),
         Column("posterior", [chance(record.posterior[name]) for name in names]),
-        Column("Bayes factor\nagainst the rest", [ratio(record.log_bf[name]) for name in names]),
+        Column("Bayes factor\nagainst the rest", [_factor(record.log_bf[name]) for name in names]),
     ]
     text = (
         f"The marginal {'density' if record.densities else 'probability'} of the data is "

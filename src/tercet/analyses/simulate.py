@@ -1,0 +1,140 @@
+"""New data from a fit or from its prior, and the coverage of its intervals."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tercet.analyses.coverage import Coverage, coverage_study
+from tercet.analyses.fit import Fit
+from tercet.answers.answer import warn
+from tercet.answers.known_values import printed_values, with_values
+from tercet.answers.simulation import simulated_response
+from tercet.engines.problem import Estimate
+from tercet.engines.sampler import stream
+from tercet.errors import InputError
+from tercet.inputs.quantities import chosen_from, whole_number
+from tercet.present.phrases import listed
+from tercet.progress import announce
+
+MOST_VALUES, MOST_DATA_SETS = 200_000_000, 1_000_000
+
+Truth = Mapping[str, float] | None
+
+
+def _check_family(fit: Fit) -> None:
+    if fit._model.family.quasi:
+        raise InputError(
+            f"The {fit.family} family gives only a mean and a variance, so there is no "
+            "distribution to simulate. Use negbin for counts, or binomial with a group term."
+        )
+
+
+def _known(fit: Fit, truth: Truth) -> Estimate:
+    model, fits = fit._model, fit._fits
+    at = fits.best.estimate if truth is None else with_values(model, fits.best.estimate, truth)
+    names = np.array(model.design.predictors.column_names)
+    endless = names[fits.separation.affects(model.design.contrasts) & model.design.estimable]
+    if unset := [str(name) for name in endless if name not in (truth or {})]:
+        raise InputError(
+            f"The data are separated, so there is no finite estimate of {listed(unset)} to "
+            'simulate at. Give values with truth={...}, or use simulate(source="posterior").'
+        )
+    if not at.converged and len(truth or {}) < len(printed_values(model, at)):
+        raise InputError("The fit did not converge, so give every parameter in truth={...}.")
+    return at
+
+
+def parameter_draws(
+    fit: Fit, source: str, count: int, rng: np.random.Generator
+) -> tuple[list[Estimate], list[str]]:
+    """From the "prior" or the "posterior", with notes."""
+    best, whole = fit._fits.best.estimate, fit.bayes._posteriors.whole
+    if source == "posterior":
+        sample, notes = fit.bayes._drawn.sample, fit.bayes._sampling_notes()
+        betas = sample.betas.reshape(-1, sample.betas.shape[2])
+        chosen = rng.integers(len(betas), size=count)
+        betas, factors, dispersions = (
+            x[chosen] for x in (betas, *sample.factors_and_dispersions())
+        )
+    else:
+        from tercet.engines.prior_draws import draw_prior
+
+        held = np.linalg.solve(whole.columns, best.coefficients)
+        if fit._fits.separation:  # The maximum is at infinity, but the posterior is not.
+            held = np.median(fit.bayes._drawn.sample.betas, axis=(0, 1))
+        target = whole.posterior.sampler.target
+        betas, scales = draw_prior(target, held, best.dispersion, count, rng)
+        factors, dispersions, notes = scales.factors, scales.dispersions, _held(whole.improper)
+    return [
+        replace(best, coefficients=whole.columns @ beta, factor=factor, dispersion=dispersion)
+        for beta, factor, dispersion in zip(betas, factors, dispersions, strict=True)
+    ], notes
+
+
+def _held(improper: frozenset[str]) -> list[str]:
+    names = ["the Intercept (at the predictors' means)"] * ("Intercept" in improper)
+    names += sorted(improper - {"Intercept"})
+    if not names:
+        return []
+    return [
+        f"An improper prior cannot be drawn from, so {listed(names)} "
+        f"{'was held at its estimate' if len(names) == 1 else 'were held at their estimates'}. "
+        "State proper priors to simulate without using the response."
+    ]
+
+
+def simulate(fit: Fit, count: int, source: str, truth: Truth, seed: int | None) -> pd.DataFrame:
+    _check_family(fit)
+    model, source = fit._model, chosen_from("source", source, ("fit", "posterior", "prior"))
+    most = min(MOST_DATA_SETS, MOST_VALUES // model.n)
+    count = whole_number("number of data sets", count, 1, most)
+    rng = stream(model.asked.seed if seed is None else whole_number("seed", seed, 0), "simulate")
+    notes: list[str] = []
+    if source == "fit":
+        points = [_known(fit, truth)] * count
+    elif truth is None:
+        points, notes = parameter_draws(fit, source, count, rng)
+    else:
+        raise InputError(f"Simulate either at true values or from the {source}, not both.")
+    announce("Simulating")
+    responses = np.array([simulated_response(fit._fits, rng, at) for at in points]).T
+    if not np.isfinite(responses).all():
+        raise InputError("These values or priors are so extreme that the data overflow.")
+    table = pd.DataFrame(responses, model.frame.rows, [f"sim_{j + 1}" for j in range(count)])
+    table.attrs["notes"] = notes
+    warn(notes)
+    return table
+
+
+def coverage(fit: Fit, repeats: int, truth: Truth, seed: int | None) -> Coverage:
+    _check_family(fit)
+    model = fit._model
+    with fit._working():
+        at = _known(fit, truth)
+        values = printed_values(model, at) | dict(truth or {})
+
+    def refit(rng: np.random.Generator) -> Fit:
+        y = simulated_response(fit._fits, rng, at)
+        if not y.any() or (model.response.success and (y == model.response.size).all()):
+            raise InputError("Every row had the same outcome.")
+        asked = replace(model.asked, seed=int(rng.integers(2**31)))
+        return Fit(replace(model, asked=asked, response=replace(model.response, y=y)))
+
+    known = {name: value for name, value in values.items() if math.isfinite(value)}
+    edges = [
+        name
+        for name, effects in model.group_parameters.items()
+        if name in known and (abs(known[name]) > 1 - 1e-9 if effects[1:] else not known[name])
+    ]
+    notes = [
+        f"The true {name} is at the edge of its range, which an equal-tailed credible interval "
+        "never holds. Try another value with truth={...}."
+        for name in edges
+    ]
+    seed = model.asked.seed if seed is None else seed
+    return coverage_study(
+        refit, known, repeats=repeats, level=model.asked.level, seed=seed, notes=notes
+    )
