@@ -73,7 +73,9 @@ def cells():
             yield from (Cell(family, "intercepts", *design, sd) for sd in (0.5, 1))
         yield Cell(family, "intercepts", 8, 2, (10, 10), 0)
     for family in ("gaussian", "poisson", "binomial"):
-        yield Cell(family, "slopes", 8, 2, (15, 15), 0.5)
+        yield from (Cell(family, "slopes", groups, 2, (15, 15), 0.5) for groups in (6, 8, 10))
+        yield Cell(family, "slopes", 8, 2, (15, 15), 1)
+    yield Cell("gaussian", "slopes", 9, 3, (5, 20), 0.5)
     for family, trials in [("binomial", 1), ("binomial", 10), ("poisson", 1), ("negbin", 1)]:
         yield from (Cell(family, "ungrouped", 2, 2, (n, n), trials=trials) for n in (3, 5, 10))
     yield from (Cell(family, "variance", 8, 2, (5, 5)) for family in ("gaussian", "poisson"))

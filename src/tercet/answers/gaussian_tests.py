@@ -13,13 +13,14 @@ from tercet.answers.references import Fisher, Reference, chi_square_drop, plain_
 from tercet.arrays import Array
 from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.kenward_roger import KenwardRoger
+from tercet.engines.linear_covariance import LinearCovariance
 from tercet.engines.satterthwaite import Satterthwaite
 from tercet.engines.separation import Separation
 from tercet.models.design import orthonormalise
 from tercet.models.frame import Term
 from tercet.progress import announce
 
-CORRECTED = "F Kenward-Roger"
+CORRECTED = "F adjusted"
 
 
 class GaussianTests:
@@ -44,7 +45,7 @@ class GaussianTests:
             for j in np.flatnonzero(self.design.estimable)
             if self.reference(self.design.contrasts[j][None])[0].name == CORRECTED
         ]
-        return method + f"; Kenward-Roger p and interval for {', '.join(names)}" * bool(names)
+        return method + f"; adjusted for few groups in {', '.join(names)}" * bool(names)
 
     @cached_property
     def _has_few_slopes(self) -> bool:
@@ -57,7 +58,10 @@ class GaussianTests:
 
     @cached_property
     def _kenward_roger(self) -> KenwardRoger:
-        return KenwardRoger(self.problem, self.estimate)
+        problem, relative = self.problem, self.estimate.factor / self.estimate.dispersion
+        rows = problem.rows  # Also the sum of the weights.
+        near = LinearCovariance(problem.reduction, problem.block_of, relative, rows, rows)
+        return KenwardRoger(near, near.inverse_information(restricted=True))
 
     @cached_property
     def _satterthwaite(self) -> Satterthwaite:
@@ -78,9 +82,12 @@ class GaussianTests:
         if not self._has_few_slopes:
             return plain, df_error
         spare, factor = self._kenward_roger.reference(contrasts)
-        chosen = plain_unless_liberal(plain, Fisher(df, spare, CORRECTED, factor))
-        # Satterthwaite's df take a variance of zero as known, and may then count rows as units.
         singular = not self.estimate.factor.diagonal().all()
+        if singular:
+            # Satterthwaite's df take the bound as known and are too many; the expected
+            # information's ignore it and are too few. Their geometric mean holds in simulation.
+            spare = math.sqrt(spare * max(df_error, spare))
+        chosen = plain_unless_liberal(plain, Fisher(df, spare, CORRECTED, factor))
         return chosen, chosen.df_error if singular else df_error
 
     def term(self, term: Term) -> list:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtrc
 
 from tercet.answers.fits import Fits, Fitted, Nested
 from tercet.answers.intervals import Interval, Intervals
@@ -16,6 +15,7 @@ from tercet.answers.references import (
     Fisher,
     Reference,
     chi_square_drop,
+    plain_unless_liberal,
 )
 from tercet.arrays import Array
 from tercet.engines import bartlett
@@ -25,9 +25,6 @@ from tercet.engines.reduction import weighted_gram
 from tercet.engines.working_model import WorkingModel
 from tercet.models.frame import Term
 
-# The chi-square reference is kept, as other software has it, while its true level is under this.
-WORST_LEVEL = 0.065
-
 
 class RatioTests:
     def __init__(self, fits: Fits, intervals: Intervals) -> None:
@@ -36,9 +33,19 @@ class RatioTests:
         self.spare = self.model.n - self.model.design.rank
         self.dispersion = fits.pearson / self.spare if self.family.quasi else 1.0
         self._working: dict[int, WorkingModel] = {}
-        self.method = "F tests of the deviance" if self.family.quasi else "likelihood-ratio tests"
-        if self.model.blocks or self.family.dispersion:
-            self.method += ", referred to F"
+
+    @cached_property
+    def method(self) -> str:
+        if self.family.quasi:
+            return "F tests of the deviance"
+        method, design = "likelihood-ratio tests", self.model.design
+        if not (self.model.blocks or self.family.dispersion) or not self.estimate.converged:
+            return method
+        by_f = [term.name for term in self.model.terms if self.term(term)[0] == "LR F"]
+        if 0 < len(by_f) < len(self.model.terms):
+            return f"{method}, referred to F for {', '.join(by_f)}"
+        alone = not self.model.terms and np.isfinite(self.degrees(design.contrasts)).any()
+        return method + ", referred to F" * bool(by_f or alone)
 
     @cached_property
     def covariance(self) -> Array:
@@ -55,8 +62,29 @@ class RatioTests:
         weights = np.where(variance > 1e-15, link.slope(eta) ** 2 / np.maximum(variance, 1e-15), 0)
         return self.dispersion * positive_inverse(weighted_gram(problem.design, weights))
 
-    def _bartlett(self, larger: Array, tested: Array, null: Array) -> float:
-        """The mean of D over its df, at the null fit. Other links borrow the canonical one's."""
+    def _cumulants(self, mean: Array) -> tuple[Array, Array, Array]:
+        """Each row's second, third and fourth. Other links borrow the canonical one's."""
+        if not self.model.response.success:
+            return mean, mean, mean
+        weights = self.model.response.size * mean * (1 - mean)
+        return weights, weights * (1 - 2 * mean), weights * (1 - 6 * mean * (1 - mean))
+
+    @cached_property
+    def _shared_excess(self) -> bartlett.ContrastExcess:
+        # Like a null fit, these means are partly pooled, so that a level of zeros still counts.
+        mean = self.family.link.inverse(self.fits.linear_predictor)
+        pooled = self._cumulants((mean + mean.mean()) / 2)
+        return bartlett.ContrastExcess(self.model.design.basis, *pooled)
+
+    def _shares_excess(self, contrast: Array) -> bool:
+        """For one of very many coefficients, unless it must agree with the test of its term."""
+        design = self.model.design
+        return not bartlett.is_affordable_for_each(self.model.n, design.rank) and not any(
+            np.array_equal(design.contrasts[at], [contrast]) for at in design.positions.values()
+        )
+
+    def _bartlett(self, larger: Array, tested: Array, null: Array, shared: bool) -> float:
+        """The mean of D over its df, at the null fit."""
         model, response, df = self.model, self.model.response, len(tested)
         events = (
             min(response.y.sum(), response.failures.sum()) if response.success else response.y.sum()
@@ -66,20 +94,20 @@ class RatioTests:
         )
         if plenty or not bartlett.is_affordable(model.n, larger.shape[1]):
             return 1.0
-        mean = self.family.link.inverse(null @ model.design.basis + model.frame.offset)
-        weights = slopes = bends = mean
-        if response.success:
-            weights = response.size * mean * (1 - mean)
-            slopes, bends = weights * (1 - 2 * mean), weights * (1 - 6 * mean * (1 - mean))
-        design = larger.T @ model.design.basis
-        smaller = np.linalg.qr(tested.T, mode="complete")[0][:, df:].T @ design
-        excess = [bartlett.excess(each, weights, slopes, bends) for each in (design, smaller)]
+        if shared:
+            excess = self._shared_excess(tested[0])
+        else:
+            eta = null @ model.design.basis + model.frame.offset
+            cumulants = self._cumulants(self.family.link.inverse(eta))
+            design = larger.T @ model.design.basis
+            smaller = np.linalg.qr(tested.T, mode="complete")[0][:, df:].T @ design
+            excess = bartlett.excess(design, *cumulants) - bartlett.excess(smaller, *cumulants)
         # Beyond this the expansion itself fails, and the data are too few for any small p.
-        factor = min(1 + (excess[0] - excess[1]) / df, 1.6)
-        holds = factor <= 1 or chdtrc(df, ChiSquare(df).critical(0.95) / factor) < WORST_LEVEL
-        return 1.0 if holds else factor
+        return min(max(1 + excess / df, 1.0), 1.6)
 
-    def reference(self, larger: Fitted, tested: Array, null: Array) -> Reference:
+    def reference(
+        self, larger: Fitted, tested: Array, null: Array, shared: bool = False
+    ) -> Reference:
         """For the hypothesis that these rows, times the larger fit's coefficients, are zero."""
         df, n = len(tested), self.model.n
         if self.family.quasi:
@@ -89,15 +117,22 @@ class RatioTests:
                 problem = self.fits.problem_of(larger)
                 assert isinstance(problem, GeneralisedProblem)
                 self._working[id(larger)] = WorkingModel(problem, larger.estimate)
-            found = self._working[id(larger)].replication(tested)
+            working = self._working[id(larger)]
+            found = working.replication(tested)
             if self.family.dispersion and found.df_error > n - larger.rank:
                 found = replace(found, units=n, df_error=n - larger.rank, ratio=1.0)
             if found.df_error > 1e4:
                 return ChiSquare(df)
-            return EstimatedVariance(df, found.df_error, found.units, found.ratio)
+            plain = EstimatedVariance(df, found.df_error, found.units, found.ratio)
+            if not any(block.term.effects.terms for block in self.model.blocks):
+                return plain
+            # The groups' slopes act as covariates of their intercepts, and spend df as those do.
+            left = max(found.df_error * working.kenward_roger.share_left(tested), 0.5)
+            return plain_unless_liberal(plain, replace(plain, df_error=left))
         if self.family.dispersion:
             return EstimatedVariance(df, n - larger.rank, n)
-        return ChiSquare(df, self._bartlett(larger.columns, tested, null))
+        factor = self._bartlett(larger.columns, tested, null, shared)
+        return plain_unless_liberal(ChiSquare(df), ChiSquare(df, factor))
 
     def nested(self, pair: Nested, shift: Array | float = 0.0) -> list:
         """`shift` is the smaller model's extra offset, in the design's basis."""
@@ -116,7 +151,9 @@ class RatioTests:
             return [value]
         null = self.intervals.profile(contrast).at(0.0)
         statistic = 2 * max(self.estimate.loglik - null.value, 0.0) / self.dispersion
-        reference = self.reference(self.fits.best, contrast[None], null.x[-len(contrast) :])
+        reference = self.reference(
+            self.fits.best, contrast[None], null.x[-len(contrast) :], self._shares_excess(contrast)
+        )
         drop = self.dispersion * reference.critical(self.model.asked.level) / 2
         interval = self.intervals.of_contrast(contrast, drop)
         root, error = math.copysign(math.sqrt(statistic), value), math.nan

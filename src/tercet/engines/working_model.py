@@ -7,11 +7,13 @@ many those effects spent. Six mice in two treatments leave 4 and spend 2.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from tercet.arrays import Array
 from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.kenward_roger import KenwardRoger
 from tercet.engines.linear_covariance import STEP, LinearCovariance
 from tercet.engines.problem import Estimate
 from tercet.engines.reduction import Reduction, cross_products
@@ -35,13 +37,17 @@ class WorkingModel:
         weights = np.maximum(weights, 0.1 * weights.mean() + 1e-8)  # Separated rows still count.
         reduction = Reduction(pattern, cross_products(pattern, problem.design, weights, weights))
         near = LinearCovariance(reduction, problem.block_of, estimate.factor, weights.sum())
-        root, chart = near.root, near.chart
+        self.near, root, chart = near, near.root, near.chart
         self.by_ml, self.by_reml = near.inverse_information(False), near.inverse_information(True)
         steps = STEP * np.eye(chart.size)
         self.up, self.down = np.split(near.covariances(np.vstack([steps, -steps])), 2)
         self.to_reml = self.by_reml @ self._slopes(np.eye(len(problem.design))) / 2
         in_middle = root.T @ problem.integrator()(base, root, estimate.dispersion)[2] / 2
         self.scores = ((in_middle + in_middle.T) / 2)[chart.rows, chart.columns]
+
+    @cached_property
+    def kenward_roger(self) -> KenwardRoger:
+        return KenwardRoger(self.near, self.by_reml)
 
     def _slopes(self, contrasts: Array) -> Array:
         """Of the log determinant of the contrasts' covariance, in E."""

@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from tercet.arrays import Array, Indices
+from tercet.arrays import Array, Indices, Mask
 from tercet.errors import InputError
-from tercet.models.design import Design
+from tercet.models.design import TOLERANCE, Design
 from tercet.models.frame import Factor, GroupTerm, Term
 from tercet.models.response import Response
 
@@ -113,13 +113,44 @@ def _check_term(term: GroupTerm, design: Design, response: Response) -> None:
             f"{term.name} has {levels * len(term.effects.matrix):,} effects for {rows:,} rows, so "
             f"they cannot be told from the residual variation. Try (1|{name})."
         )
-    for values in term.effects.matrix:
-        if design.absorbs(grouping, values):
-            raise InputError(
-                f"The fixed terms already give each level of {name} its own value, so nothing is "
-                f"left for {term.name} to estimate. Remove one or the other. If each treatment has "
-                f"just one {name}, these data cannot separate the two."
-            )
+    _check_absorbed(term, design)
+
+
+def _is_fixed(rows: Mask, design: Design) -> bool:
+    """Whether the fixed terms can move just these rows."""
+    coordinates = design.basis[:, rows].sum(axis=1) / design.rows
+    return bool(coordinates @ coordinates > (1 - TOLERANCE) * rows.mean())
+
+
+def _check_absorbed(term: GroupTerm, design: Design) -> None:
+    """The data say nothing about the variance of an effect that the fixed terms can mimic."""
+    grouping, name = term.grouping, term.grouping.name
+    absorbed = [design.absorbs(grouping, values) for values in term.effects.matrix]
+    factors = [
+        factor for each in term.effects.terms if not each.covariates for factor in each.factors
+    ]
+    for factor in [] if all(absorbed) else factors:
+        for code, level in enumerate(factor.levels):
+            rows = factor.codes == code
+            units = grouping.codes[rows]
+            if (units == units[0]).all() and _is_fixed(rows, design):
+                raise InputError(
+                    f'Level "{level}" of {factor.name} occurs only in {name} '
+                    f'"{grouping.levels[units[0]]}", so {term.name} cannot estimate how its effect '
+                    f"varies. Drop or merge that level, or use (1|{name}/{factor.name})."
+                )
+    if absorbed[0] and (term.effects.intercept or all(absorbed)):
+        raise InputError(
+            f"The fixed terms already give each level of {name} its own value, so nothing is "
+            f"left for {term.name} to estimate. Remove one or the other. If each treatment has "
+            f"just one {name}, these data cannot separate the two."
+        )
+    if any(absorbed):
+        effect = effect_names(term)[absorbed.index(True)]
+        raise InputError(
+            f"The fixed terms already fit the effect of {effect} in each level of {name} that "
+            f"shows it, so {term.name} cannot estimate how it varies. Try (1|{name})."
+        )
 
 
 def check_groups(terms: Sequence[GroupTerm], design: Design, response: Response) -> None:
