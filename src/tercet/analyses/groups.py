@@ -49,9 +49,7 @@ class GroupTests(Shown):
         for block in model.blocks:
             blocks = tuple(other for other in model.blocks if other is not block)
             frame = replace(model.frame, groups=tuple(other.term for other in blocks))
-            # Both likelihoods of a ratio should be approximated alike.
-            asked = replace(model.asked, quadrature=1) if len(blocks) == 1 else model.asked
-            reduced[block.term.name] = Fits(replace(model, asked=asked, frame=frame, blocks=blocks))
+            reduced[block.term.name] = self._fit._fits.reduced(frame=frame, blocks=blocks)
         return reduced
 
     @lazy
@@ -65,13 +63,8 @@ class GroupTests(Shown):
 
     @lazy
     def _ratios(self) -> pd.DataFrame:
-        fits, rows = self._fit._fits, {}
-        for name, smaller in self._without.items():
-            estimates = fits.best.estimate, smaller.best.estimate
-            gain = max(estimates[0].loglik - estimates[1].loglik, 0.0)
-            gain = gain if all(each.converged for each in estimates) else float("nan")
-            df = fits.scale_count - smaller.scale_count
-            rows[name] = [gain, df, 2 * (gain - df)]
+        fits = self._fit._fits
+        rows = {name: fits.gain_over(smaller) for name, smaller in self._without.items()}
         warn(fit_warnings(fits))
         return make_table(rows, ["log_lr", "df", "delta_aic"])
 

@@ -18,6 +18,7 @@ from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.importance import Independent
 from tercet.engines.posterior import LEAST_ESS, MOST_RHAT, Draws, Evidence, evidence
 from tercet.engines.sampler import CHAINS, Sample
+from tercet.engines.tree_problem import TreeProblem
 from tercet.errors import InputError
 from tercet.inputs.hypothesis import holds
 from tercet.models.prior_descriptions import describe_priors
@@ -107,7 +108,7 @@ class Bayes:
             moments = values.mean(axis=1), values.std(axis=1, ddof=1)
             summary = np.column_stack([*moments, found.quantiles, positive, found.ess, found.rhat])
             rows |= dict(zip(self._names, summary.tolist(), strict=True))
-            if model.gaussian and not model.blocks and model.priors.scheme == "flat":
+            if model.gaussian and not len(model.block_of) and model.priors.scheme == "flat":
                 self._classical(rows)
         warn([*self._warnings(), *self._sampling_notes()])
         return make_table(rows, COLUMNS)
@@ -177,7 +178,7 @@ class Bayes:
         variance = model.family.link.noise_variance
         if isinstance(problem, GaussianProblem):
             variance = problem.squares / (model.n - model.design.rank)
-            if model.blocks and model.priors.scheme == "jzs":
+            if (model.mixed and model.priors.scheme == "jzs") or isinstance(problem, TreeProblem):
                 variance = self._fits.best.estimate.dispersion**2
         return describe_priors(self._posteriors.priors, math.sqrt(variance))
 

@@ -79,12 +79,12 @@ def boundaries(fits: Fits) -> Iterator[str]:
     model, estimate = fits.model, fits.best.estimate
     values = model.printed_scales(estimate.factor[None], np.array([estimate.dispersion]))[:, 0]
     for name, value in zip(model.scale_names, values, strict=True):
-        if math.isinf(value):
+        if name == "shape" and math.isinf(value):
             yield (
                 "The counts vary no more than Poisson counts do, so the best shape is infinite "
                 "and the fit is the Poisson one."
             )
-        elif name.startswith("sd(") and value == 0:
+        elif name in model.group_parameters and name.startswith("sd(") and value == 0:
             yield (
                 f"The maximum-likelihood estimate of {name} is zero: these groups differ no more "
                 "than chance would make them. That is an answer, not a failure. The intervals show "

@@ -4,17 +4,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from tercet.arrays import Array
 from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.generalised import GeneralisedProblem
-from tercet.engines.pattern import Pattern, make_pattern
+from tercet.engines.pattern import Ancestry, Pattern, make_pattern
 from tercet.engines.problem import Estimate
 from tercet.engines.rows import make_rows
 from tercet.engines.separation import Separation
 from tercet.engines.sparse import add_effects
+from tercet.engines.tree_problem import TreeProblem
 from tercet.errors import InputError
 from tercet.models.frame import Term
 from tercet.models.model import Model
@@ -23,11 +25,28 @@ from tercet.progress import announce
 AnyProblem = GaussianProblem | GeneralisedProblem
 
 
+def _pattern(model: Model) -> Pattern:
+    codes = [block.term.grouping.codes for block in model.blocks]
+    columns, tree, ancestry = [block.columns for block in model.blocks], model.phylogeny, None
+    if tree and tree.structured and (tree.latent or model.blocks):
+        ancestry = Ancestry(len(codes), *tree.ancestry)
+        codes, columns = [*codes, tree.tip_of_row], [*columns, np.ones((1, model.n))]
+    if tree and tree.own:
+        spreads = np.sqrt(tree.row_variances)
+        spreads[np.abs(spreads - 1) < 1e-9] = 1
+        codes, columns = [*codes, tree.tip_of_row], [*columns, spreads[None]]
+    return make_pattern(codes, columns, model.n, ancestry)
+
+
 def make_problem(model: Model, pattern: Pattern) -> AnyProblem:
     response, basis, offset = model.response, model.design.basis, model.frame.offset
     if model.gaussian:
-        y, weights = response.y - offset, response.size / response.size.mean()
-        return GaussianProblem.from_rows(pattern, model.block_of, basis, y, weights)
+        y, tree = response.y - offset, model.phylogeny
+        if tree is None or tree.latent:
+            weights = response.size / response.size.mean()
+            return GaussianProblem.from_rows(pattern, model.block_of, basis, y, weights)
+        plain = GaussianProblem.from_rows(pattern, model.block_of, basis, y, 1 / tree.row_variances)
+        return TreeProblem.around(plain, tree, basis, y) if tree.structured else plain
     return GeneralisedProblem(
         rows=make_rows(model.family.form, response.y, response.failures, response.log_constant()),
         design=basis,
@@ -46,8 +65,8 @@ def _check_noise(model: Model, problem: GaussianProblem) -> None:
             f'The terms predict "{name}" exactly, so there is no noise to test them against. '
             "Check whether it was calculated from them."
         )
-    if model.blocks and problem.groups_fit_exactly():
-        terms = " + ".join(block.term.name for block in model.blocks)
+    if model.mixed and problem.groups_fit_exactly():
+        terms = " + ".join(block.term.name for block in model.blocks) or "an effect of each species"
         raise InputError(
             f'With {terms}, the terms predict "{name}" exactly, which leaves no variation within '
             "the groups. If it was measured once for each group, keep one row for each and remove "
@@ -104,9 +123,7 @@ class Fits:
 
     @cached_property
     def problem(self) -> AnyProblem:
-        codes = [block.term.grouping.codes for block in self.model.blocks]
-        columns = [block.columns for block in self.model.blocks]
-        problem = make_problem(self.model, make_pattern(codes, columns, self.model.n))
+        problem = make_problem(self.model, _pattern(self.model))
         if isinstance(problem, GaussianProblem):
             _check_noise(self.model, problem)
         return problem
@@ -162,12 +179,30 @@ class Fits:
         announce(f"Testing {term.name}")
         return Nested(*map(self.with_terms, self.model.design.type_two(term)))
 
+    def reduced(self, **changes: Any) -> "Fits":
+        """Of the model with fewer variances. Both sides of a ratio are approximated alike."""
+        asked = replace(self.model.asked, quadrature=1)
+        return Fits(replace(self.model, asked=asked, **changes))
+
+    @cached_property
+    def without_tree(self) -> "Fits":
+        assert self.model.phylogeny
+        return self.reduced(phylogeny=self.model.phylogeny.without_structure())
+
+    def gain_over(self, smaller: "Fits") -> list[float]:
+        """The log likelihood ratio, its df and the gain in AIC, against fewer variances."""
+        ours, theirs = self.best.estimate, smaller.best.estimate
+        df, gain = self.scale_count - smaller.scale_count, ours.loglik - theirs.loglik
+        # Brownian motion has no parameter to lose, and so can fit worse than no structure.
+        gain = math.nan if not (ours.converged and theirs.converged) else max(gain, 0.0) if df else gain
+        return [gain, df, 2 * (gain - df)]
+
     @cached_property
     def separation(self) -> Separation:
         if isinstance(self.problem, GaussianProblem):
             return Separation()
         plain = self.problem.ungrouped()
-        return plain.separation(plain.fit() if self.model.blocks else self.best.estimate)
+        return plain.separation(plain.fit() if self.model.mixed else self.best.estimate)
 
     @cached_property
     def group_effects(self) -> Array:
@@ -177,7 +212,7 @@ class Fits:
     def linear_predictor(self) -> Array:
         """With each group's effect at its mode."""
         eta = self.best.estimate.coefficients @ self.model.design.basis + self.model.frame.offset
-        if self.model.blocks:
+        if self.model.mixed:
             add_effects(self.problem.pattern, self.group_effects, eta)
         return eta
 

@@ -12,6 +12,8 @@ from tercet.answers.gaussian_tests import GaussianTests
 from tercet.answers.likelihood import Likelihood
 from tercet.answers.ratio_tests import RatioTests
 from tercet.answers.record import FrequentistRecord
+from tercet.answers.boundary_tests import boundary_test
+from tercet.models.phylogeny import TERM
 from tercet.progress import announce
 
 TEST_COLUMNS = ["test", "statistic", "df", "df_error", "p"]
@@ -35,6 +37,9 @@ class Frequentist:
         """Each term's `test`, `statistic`, `df`, `df_error` and `p`."""
         rows = {term.name: self._tests.term(term) for term in self._model.terms}
         warn([*fit_warnings(self._fits), *untestable([n for n, row in rows.items() if not row[2]])])
+        if self._model.phylogeny:
+            test, statistic, df, p = boundary_test(self._fits.without_tree, self._fits)
+            rows[TERM] = [test, statistic, df, math.nan, p]
         return make_table(rows, TEST_COLUMNS)
 
     @lazy
@@ -53,7 +58,7 @@ class Frequentist:
 
     @lazy
     def notes(self) -> list[str]:
-        terms = self.terms
+        terms = self.terms.iloc[: len(self._model.terms)]
         notes = list(untestable(list(terms.index[terms["df"] == 0])))
         failed = terms.index[(terms["df"] > 0) & terms["p"].isna()]
         if len(failed) and self._fits.best.estimate.converged:

@@ -9,6 +9,7 @@ from tercet.arrays import Array
 from tercet.engines.sampler import Sample
 from tercet.models.groups import effect_names
 from tercet.models.model import Model
+from tercet.models.phylogeny import TERM
 
 
 def _shares(model: Model, factors: Array, dispersions: Array) -> Array:
@@ -18,6 +19,8 @@ def _shares(model: Model, factors: Array, dispersions: Array) -> Array:
         own = factors[:, model.block_of == number]
         moments = block.columns @ block.columns.T / model.n
         variances.append(np.einsum("ab,mac,mbc->m", moments, own, own))
+    if model.phylogeny and model.phylogeny.latent:
+        variances += list(model.tree_entries(factors).T ** 2)
     if model.gaussian:
         variances.append(dispersions**2)
     elif model.family.takes == "counts":
@@ -36,7 +39,10 @@ def variance_shares(fits: Fits, sample: Sample) -> pd.DataFrame:
     estimates = _shares(model, best.factor[None], np.array([best.dispersion]))
     drawn = _shares(model, *sample.factors_and_dispersions())
     values = np.hstack([estimates, np.quantile(drawn, [0.5, *_ends(model)], axis=1).T])
-    names = [*(block.term.name for block in model.blocks), "residual"]
+    names, tree = [block.term.name for block in model.blocks], model.phylogeny
+    if tree and tree.latent:
+        names += [TERM, f"{tree.column}, apart from the tree"][: tree.effects]
+    names.append("residual")
     return make_table(
         dict(zip(names, values, strict=True)), ["estimate", "median", "lower", "upper"]
     )

@@ -7,12 +7,14 @@ import numpy as np
 from scipy.special import lambertw
 
 from tercet.arrays import Array
-from tercet.engines.charts import Chart, CorrelationChart, DeviationChart
+from tercet.engines.charts import Chart, CorrelationChart, DeviationChart, ShareChart
 from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.problem import Estimate, Problem, Surface
 from tercet.engines.profile import Profile
 from tercet.engines.separation import Separation
 from tercet.models.model import Model
+from tercet.engines.tree_problem import TreeProblem
+from tercet.models.phylogeny import SD
 from tercet.progress import announce
 
 Interval = tuple[float, float]
@@ -65,7 +67,7 @@ class Intervals:
             )
             return lower, upper
         centre, n = float(contrast @ self.estimate.coefficients), self.model.n
-        if not self.model.blocks:
+        if not len(self.model.block_of):
             reach = math.sqrt(contrast @ self._covariance @ contrast * n * math.expm1(2 * drop / n))
             return centre - reach, centre + reach
         surface = self.problem.contrast_surface(self.estimate, contrast)
@@ -86,6 +88,8 @@ class Intervals:
         if name == model.family.dispersion:
             ends = np.sort(model.printed_dispersion(self._dispersion(drop)))
             return float(ends[0]), float(ends[1])
+        if name not in model.group_parameters:
+            return self._of_tree(name, drop)
         directions = model.to_printed[list(model.group_parameters[name])]
         if len(directions) == 1:
             chart = DeviationChart(model.block_of, directions[0])
@@ -100,12 +104,30 @@ class Intervals:
         profile = _along(self.problem.surface(self.estimate, angles), angles.index)
         return math.cos(profile.bound(1, drop, math.pi)), math.cos(profile.bound(-1, drop, 0.0))
 
+    def _of_tree(self, name: str, drop: float) -> Interval:
+        tree, block_of = self.model.phylogeny, self.model.block_of
+        assert tree is not None
+        chart = ShareChart(block_of) if tree.effects == 2 else Chart(block_of)
+        if isinstance(self.problem, TreeProblem):
+            surface = self.problem.angle_surface(self.estimate)
+        else:
+            surface = self.problem.surface(self.estimate, chart)
+        if name == SD:
+            profile = _along(surface, chart.size - tree.effects)
+            return abs(profile.bound(-1, drop, 0.0)) * surface.unit, profile.bound(1, drop) * surface.unit
+        if tree.latent and self.of_scale(SD, drop)[0] == 0:
+            return 0.0, 1.0
+        profile = _along(surface, chart.size - 1)
+        angles = np.array([profile.bound(-1, drop, 0.0), profile.bound(1, drop, math.pi / 2)])
+        lower, upper = np.sort(tree.of_angle(angles))
+        return float(lower), float(upper)
+
     def _dispersion(self, drop: float) -> Array:
         index = Chart(self.model.block_of).size
         if not self.model.gaussian:
             profile = _along(self._surface, index)
             return np.abs([profile.bound(-1, drop, 0.0), profile.bound(1, drop)])
-        if self.model.blocks:
+        if len(self.model.block_of):
             logs = [_along(self._surface, index).bound(side, drop) for side in (-1, 1)]
             return self.estimate.dispersion * np.exp(logs)
         # With r = (estimate/sigma)², the drop is n (r - log r - 1)/2.

@@ -11,6 +11,7 @@ from tercet.answers.fits import Fits
 from tercet.answers.intervals import Interval, Intervals
 from tercet.answers.record import LikelihoodRecord
 from tercet.answers.references import chi_square_drop
+from tercet.models.phylogeny import TERM
 from tercet.progress import announce
 
 
@@ -40,6 +41,8 @@ class Likelihood:
         for term in self._model.terms if self._exists else ():
             pair = self._fits.type_two(term)
             rows[term.name] = [pair.log_ratio, pair.df, 2 * (pair.log_ratio - pair.df)]
+        if self._model.phylogeny:
+            rows[TERM] = self._fits.gain_over(self._fits.without_tree)
         warn(fit_warnings(self._fits))
         return make_table(rows, ["log_lr", "df", "delta_aic"])
 
@@ -100,9 +103,9 @@ class Likelihood:
     @lazy
     def record(self) -> LikelihoodRecord:
         method, nodes = "maximum likelihood", self._fits.best.nodes
-        if self._model.blocks and self._model.gaussian:
+        if self._model.mixed and self._model.gaussian:
             method += ", not REML"
-        elif self._model.blocks:
+        elif self._model.mixed:
             method += f", {nodes}-node quadrature" if nodes > 1 else ", Laplace approximation"
         return LikelihoodRecord(
             terms=self.terms, coefficients=self.coefficients, method=method,

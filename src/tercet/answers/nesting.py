@@ -12,6 +12,7 @@ from tercet.answers.ratio_tests import RatioTests
 from tercet.arrays import Array
 from tercet.models.groups import Block, constant_within
 from tercet.models.model import Model
+from tercet.models.phylogeny import Phylogeny
 
 
 def _coordinates(columns: Array, basis: Array) -> Array | None:
@@ -27,12 +28,20 @@ def _block_inside(inner: Block, outer: Block) -> bool:
     return same_units and _coordinates(inner.columns, outer.columns) is not None
 
 
+def _same_tree(first: Phylogeny | None, second: Phylogeny | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    arrays = [(each.tree.parent, each.tree.length, each.tip_of_row) for each in (first, second)]
+    return first.evolution == second.evolution and all(map(np.array_equal, *arrays))
+
+
 def _same_distribution(small: Model, large: Model) -> bool:
     """The Poisson is the negative binomial with an infinite shape."""
     limit = (small.family.name, large.family.name) == ("poisson", "negbin")
     sizes = [model.response.size / model.response.size.mean() for model in (small, large)]
     same_data = np.allclose(*sizes) and np.array_equal(small.response.y, large.response.y)
-    return (small.family is large.family or limit) and same_data
+    same_tree = _same_tree(small.phylogeny, large.phylogeny)
+    return (small.family is large.family or limit) and same_data and same_tree
 
 
 def nested_test(small: Fits, large: Fits, tests: GaussianTests | RatioTests) -> list | None:

@@ -15,6 +15,7 @@ from tercet.errors import InputError
 from tercet.models.coefficient_priors import CoefficientPriors
 from tercet.models.design import orthonormalise
 from tercet.models.frame import Term
+from tercet.models.phylogeny import TERM
 from tercet.models.priors import prior_tables
 from tercet.progress import announce
 
@@ -101,4 +102,7 @@ class Posteriors:
             factors[name] = None if redundant else bayes_factor(larger, smaller)
             # Each holds a copy of the design, so keep only those that are needed again.
             made = {key: made[key] for later in keys.values() for key in later if key in made}
+        if self.model.phylogeny:
+            announce("Bayes factor for the tree")
+            factors[TERM] = bayes_factor(self.whole, Posteriors(self.fits.without_tree).whole)
         return factors

@@ -53,6 +53,12 @@ class Chart:
         return x
 
 
+def _differenced(chart: Chart, x: Array, gradient: Array) -> Array:
+    """`pull_back` for a chart that is not linear."""
+    steps = 1e-6 * np.eye(chart.size)
+    return ((chart.factors(x + steps) - chart.factors(x - steps)) * gradient).sum((1, 2)) / 2e-6
+
+
 def _facing(block_of: Indices, directions: Array) -> tuple[Array, int]:
     """A rotation whose first rows in a block span these directions, and that block's start."""
     members = np.flatnonzero(block_of == block_of[np.argmax(np.abs(directions[0]))])
@@ -70,6 +76,27 @@ class DeviationChart(Chart):
         rotation, first = _facing(block_of, direction[None])
         super().__init__(block_of, rotation)
         self.index = int(self.diagonal[first])
+
+
+class ShareChart(Chart):
+    """The last two coordinates are the total SD of the last two effects, and an angle whose squared
+    sine is the first one's share of their variance."""
+
+    def factors(self, x: Array) -> Array:
+        total, angle = x[:, -2], x[:, -1]
+        return super().factors(np.column_stack([x[:, :-2], total * np.sin(angle), total * np.cos(angle)]))
+
+    def coordinates(self, factor: Array) -> Array:
+        x = super().coordinates(factor)
+        return np.append(x[:-2], [math.hypot(*x[-2:]), math.atan2(*x[-2:])])
+
+    def pull_back(self, x: Array, gradient: Array) -> Array:
+        return _differenced(self, x, gradient)
+
+    def loosened(self, x: Array) -> Array:
+        x = super().loosened(x)
+        x[self.size - 1] -= 0.1 * (abs(math.cos(x[self.size - 1])) < 2e-3)
+        return x
 
 
 class CorrelationChart(Chart):
@@ -104,5 +131,4 @@ class CorrelationChart(Chart):
         return x
 
     def pull_back(self, x: Array, gradient: Array) -> Array:
-        steps = 1e-6 * np.eye(self.size)
-        return ((self.factors(x + steps) - self.factors(x - steps)) * gradient).sum((1, 2)) / 2e-6
+        return _differenced(self, x, gradient)

@@ -1,9 +1,10 @@
 """The likelihood of a Gaussian response, from cross-products alone."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -42,6 +43,7 @@ class GaussianProblem:
     rows: int
     constant: float  # From the weights.
     reml: bool = False
+    chainable: ClassVar[bool] = True  # Whether the compiled Markov chains can run on it.
 
     @classmethod
     def from_rows(
@@ -61,12 +63,16 @@ class GaussianProblem:
         )  # fmt: skip
 
     def restricted(self, columns: Array) -> Self:
-        zz, zx, xx = self.products
+        xx = self.products.xx
         weighted = columns.T @ xx[:-1, :-1]
         origin = np.linalg.solve(weighted @ columns, weighted @ self.origin)
         change = np.zeros((columns.shape[1] + 1, len(xx)))
         change[:-1, :-1] = columns.T
         change[-1] = [*(self.origin - columns @ origin), 1]
+        return self._changed(change, origin)
+
+    def _changed(self, change: Array, origin: Array) -> Self:
+        zz, zx, xx = self.products
         products = Products(zz, change @ zx, change @ xx @ change.T)
         return replace(self, products=products, origin=origin)
 
@@ -106,6 +112,16 @@ class GaussianProblem:
         squares = solution.squares
         return self._loglik(solution.log_determinant, squares, squares / self.count)
 
+    def profiled(self, relative: Array) -> Array:
+        """The log-likelihood at each Λ/sigma, with the best coefficients and sigma."""
+        return self._profiled(self.solve(relative))
+
+    def loosened(self, chart: Chart, x: Array) -> Array:
+        return chart.loosened(x)
+
+    def differenced(self, chart: Chart, loglik: Callable[[Array], Array]) -> Differenced:
+        return Differenced(loglik, lambda x: self.loosened(chart, x))
+
     def groups_fit_exactly(self) -> bool:
         """Whether the sum of squares vanishes as the group variances grow."""
         huge = 1e10 * self.pattern.block[:, 2] / self.rows
@@ -121,7 +137,9 @@ class GaussianProblem:
         for a, (first, size, levels, start) in enumerate(self.pattern.block):
             pair = a * (a + 3) // 2
             own = slice(start + a - first, start + levels * size, size)
-            weights = np.bincount(self.pattern.slot[pair], zz[pair])[self.pattern.begin[own]]
+            diagonal = self.pattern.begin[own]
+            weights = np.bincount(self.pattern.slot[pair], zz[pair], diagonal[-1] + 1)[diagonal]
+            levels = np.count_nonzero(weights)  # A tree's inner nodes have no rows.
             between = zx[-1, own] ** 2 @ (1 / np.maximum(weights, 1e-12))
             within = (self.squares - between) / max(self.rows - levels, 1)
             variances[a] = (between - levels * within) / weights.sum()
@@ -133,19 +151,21 @@ class GaussianProblem:
         chart, converged = Chart(self.block_of), True
         x = np.empty(0)
         if chart.size:
-            objective = Differenced(lambda x: self._profiled(self.solve(chart.factors(x))))
+            objective = Differenced(lambda x: self.profiled(chart.factors(x)))
             guess = self.first_guess(chart)
             if start is not None:
                 guess = chart.loosened(chart.coordinates(start.factor / start.dispersion))
             found = maximise(objective, guess, tolerance=1e-11)
             found = on_boundary(objective, found, chart.size)
             x, converged = found.x, found.converged
-        relative = chart.factors(x[None])
-        solution = self.solve(relative)
+        return self.estimate_at(chart.factors(x[None])[0], converged)
+
+    def estimate_at(self, relative: Array, converged: bool) -> Estimate:
+        solution = self.solve(relative[None])
         sigma = math.sqrt(solution.squares[0] / self.count)
         return Estimate(
             loglik=float(self._profiled(solution)[0]), coefficients=solution.coefficients[0],
-            factor=relative[0] * sigma, dispersion=sigma, converged=converged,
+            factor=relative * sigma, dispersion=sigma, converged=converged,
         )  # fmt: skip
 
     def covariance(self, estimate: Estimate) -> Array:
@@ -162,7 +182,7 @@ class GaussianProblem:
             return self._loglik(solution.log_determinant, solution.squares, (sigma * unit) ** 2)
 
         best = np.append(chart.coordinates(estimate.factor / unit), 0.0)
-        return surface_at(Differenced(loglik, chart.loosened), best, unit)
+        return surface_at(self.differenced(chart, loglik), best, unit)
 
     def contrast_surface(self, estimate: Estimate, contrast: Array) -> Surface:
         """Of Λ/sigma and, last, the contrast's distance from its estimate in standard errors."""
@@ -177,7 +197,7 @@ class GaussianProblem:
             return self._profiled(replace(solution, squares=squares))
 
         best = np.append(chart.coordinates(estimate.factor / estimate.dispersion), 0.0)
-        return surface_at(Differenced(loglik, chart.loosened), best, error)
+        return surface_at(self.differenced(chart, loglik), best, error)
 
     def group_effects(self, estimate: Estimate) -> Array:
         return self.effects_given(estimate.coefficients, estimate.factor, estimate.dispersion)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -108,6 +108,7 @@ class GeneralisedProblem:
     pattern: Pattern
     block_of: Indices
     nodes: int = 1  # Of the quadrature; 1 is the Laplace approximation.
+    chainable: ClassVar[bool] = True
 
     def restricted(self, columns: Array) -> Self:
         return replace(self, design=columns.T @ self.design)
@@ -118,7 +119,8 @@ class GeneralisedProblem:
 
     @property
     def one_intercept(self) -> bool:
-        return len(self.block_of) == 1 and bool((self.pattern.z == 1).all())
+        alone = len(self.block_of) == 1 and (self.pattern.prior.anchor == 1).all()
+        return bool(alone and (self.pattern.z == 1).all())
 
     @cached_property
     def groups(self) -> Groups:

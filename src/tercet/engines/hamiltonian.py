@@ -32,6 +32,7 @@ from tercet.engines.rows import LOG_ROOT_2PI, Rows, evaluate_rows, linear_predic
 from tercet.engines.sparse import (
     add_effects,
     copy,
+    pull_to_prior,
     scale_effects,
     solve_lower,
     solve_upper,
@@ -129,11 +130,12 @@ def _fit_rows(model: Model, work: Work, side: int, z: Array, gradient: Array) ->
     sum_by_effect(pattern, by_row[SCORE], spare)
     scale_effects(pattern, work.transposed[side], spare, gradient)
     for k in range(len(u)):
-        gradient[k] = gradient[k] * noise - u[k]
+        gradient[k] *= noise
+    value += pull_to_prior(pattern, u, gradient)
     solve_lower(pattern, work.values[side], gradient)
     for j in range(size):
         slope[j] += dot(by_row[SCORE], model.design[j]) - dot(gradient, solved[j]) / noise
-    return value - dot(u, u) / 2
+    return value
 
 
 @inner

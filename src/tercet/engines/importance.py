@@ -107,7 +107,7 @@ class Independent:
     def samples(self) -> Iterator[tuple[Sample, float]]:
         """Ever longer chains, each with its cost."""
         cost, rngs = self.target.cost, [stream(self.seed, "chain", c) for c in range(CHAINS)]
-        needed = 330 * (2 / self.efficiency - 1)
+        needed = 330 * (2 / max(self.efficiency, 0.02) - 1)
         length = 2 * int(max(min(5e7 / CHAINS / cost, 4000), needed) / 2)
         pools: list[list[tuple[Array, Array, Array]]] = [[] for _ in rngs]
 

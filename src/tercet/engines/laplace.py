@@ -17,6 +17,7 @@ from tercet.engines.sparse import (
     factorise_effects,
     fill,
     invert_on_pattern,
+    pull_to_prior,
     scale_effects,
     solve_lower,
     solve_upper,
@@ -57,7 +58,7 @@ def _joint(
     value = evaluate_rows(
         rows, first, by_row[ETA], dispersion, by_row[0], by_row[SCORE], by_row[WEIGHT]
     )
-    return value - dot(u, u) / 2
+    return value + pull_to_prior(pattern, u, work.by_effect[SPARE])
 
 
 @kernel
@@ -81,8 +82,7 @@ def _newton_steps(
         )
         sum_by_effect(pattern, work.by_row[SCORE], work.by_effect[SPARE])
         scale_effects(pattern, transposed, work.by_effect[SPARE], step)
-        for j in range(len(u)):
-            step[j] -= u[j]
+        pull_to_prior(pattern, u, step)
         solve_lower(pattern, work.values, step)
         gain = dot(step, step)
         solve_upper(pattern, work.values, step)

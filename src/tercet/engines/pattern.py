@@ -14,8 +14,26 @@ MOST_DENSE = 10_000
 MOST_ENTRIES = 200_000_000
 
 
+class Precision(NamedTuple):
+    """The prior precision P of u: the identity, except that a tree ties each node to its parent."""
+
+    anchor: Array  # How firmly each entry is tied to zero.
+    links: Indices  # A row each: the parent's position in u, the child's, and theirs in the factor.
+    stiffness: Array  # One over the branch's length.
+    log_volume: float  # -log|P|/2
+
+
+class Ancestry(NamedTuple):
+    """Makes one group term's levels the tips of a tree, whose nodes are numbered children first."""
+
+    term: int
+    node: Indices  # Of each level; -1 is the root.
+    parent: Indices
+    length: Array
+
+
 class Pattern(NamedTuple):
-    """Group effects b = Λu, with u standard normal and Λ block diagonal, effects × effects.
+    """Group effects b = Λu, with u ~ N(0, P⁻¹) and Λ block diagonal, effects × effects.
 
     An effect is one column of one group term. A cell is a combination of levels that occurs.
     """
@@ -31,6 +49,7 @@ class Pattern(NamedTuple):
     end: Indices
     row: Indices
     dense_from: int  # The columns from here on are stored as a square, for LAPACK.
+    prior: Precision
 
 
 @kernel
@@ -119,18 +138,37 @@ def _symbolic(high: Indices, low: Indices, size: int) -> tuple[Indices, Indices,
     return begin.astype(np.uint32), end.astype(np.uint32), row, split
 
 
-def make_pattern(codes: Sequence[Indices], columns: Sequence[Array], rows: int) -> Pattern:
+def _precision(size: int, start: int, ancestry: Ancestry | None) -> Precision:
+    """The links' positions in the factor are left for the caller to fill."""
+    anchor = np.ones(size)
+    if ancestry is None:
+        return Precision(anchor, np.empty((0, 3), np.int64), np.empty(0), 0.0)
+    children, stiffness = np.flatnonzero(ancestry.parent >= 0), 1 / ancestry.length
+    anchor[start : start + len(stiffness)] = stiffness * (ancestry.parent < 0)
+    links = np.column_stack([ancestry.parent[children], children, children]) + start
+    return Precision(anchor, links, stiffness[children], float(np.log(ancestry.length).sum() / 2))
+
+
+def make_pattern(
+    codes: Sequence[Indices], columns: Sequence[Array], rows: int, ancestry: Ancestry | None = None
+) -> Pattern:
     """The pattern for group terms with these levels (0, 1, ...) and columns (effects × rows)."""
     if not codes:
         none, no_effects = np.empty(0, np.uint32), np.empty((0, rows), np.uint32)
         return Pattern(
             np.empty((0, rows)), no_effects, none, np.empty((0, 0), np.uint32),
-            np.empty((0, 4), np.int64), none, none, none, 0,
+            np.empty((0, 4), np.int64), none, none, none, 0, _precision(0, 0, None),
         )  # fmt: skip
+    cell, example = _cells(codes)
     levels = np.array([int(code.max()) + 1 for code in codes])
-    sizes = np.array([len(column) for column in columns])
-    # Eliminating the finest grouping first gives nested groupings no fill at all.
-    order = np.argsort(-levels, kind="stable")
+    sizes, fineness = np.array([len(column) for column in columns]), levels.astype(float)
+    if ancestry is not None:
+        codes, columns, term = list(codes), list(columns), ancestry.term
+        nodes = ancestry.node[codes[term]]
+        codes[term], columns[term] = nodes.clip(0), columns[term] * (nodes >= 0)
+        levels[term], fineness[term] = len(ancestry.length), fineness[term] - 0.5
+    # Eliminating the finest grouping first gives nested groupings and trees no fill at all.
+    order = np.argsort(-fineness, kind="stable")
     starts = np.empty_like(levels)
     starts[order] = np.cumsum((levels * sizes)[order]) - (levels * sizes)[order]
     block = np.repeat(np.column_stack([np.cumsum(sizes) - sizes, sizes, levels, starts]), sizes, 0)
@@ -141,15 +179,18 @@ def make_pattern(codes: Sequence[Indices], columns: Sequence[Array], rows: int) 
             for effect in range(size)
         ]
     )
-    cell, example = _cells(codes)
+    prior = _precision(int(levels @ sizes), starts[ancestry.term] if ancestry else 0, ancestry)
     first, second = (place[:, example][side] for side in np.tril_indices(len(place)))
-    high, low = np.maximum(first, second).ravel(), np.minimum(first, second).ravel()
-    begin, end, row, dense_from = _symbolic(high, low, int(levels @ sizes))
-    slot = np.empty(first.shape, np.uint32)
-    _find_slots(high, low, begin, end, row, slot.reshape(-1))
+    high = np.append(np.maximum(first, second), prior.links[:, 0])
+    low = np.append(np.minimum(first, second), prior.links[:, 1])
+    begin, end, row, dense_from = _symbolic(high, low, len(prior.anchor))
+    slots = np.empty(len(high), np.uint32)
+    _find_slots(high, low, begin, end, row, slots)
+    prior.links[:, 2] = slots[first.size :]
     return Pattern(
-        np.concatenate(columns), place.astype(np.uint32), cell.astype(np.uint32), slot,
-        block.astype(np.int64), begin, end, row, dense_from,
+        np.concatenate(columns), place.astype(np.uint32), cell.astype(np.uint32),
+        slots[: first.size].reshape(first.shape), block.astype(np.int64), begin, end, row,
+        dense_from, prior,
     )  # fmt: skip
 
 

@@ -70,14 +70,14 @@ class Posterior:
         target, proposal = self._approximation
         if target.integrable:
             independent = Independent(target, proposal, self.seed).adapted()
-            if independent.efficiency >= LEAST_EFFICIENCY:
+            if independent.efficiency >= LEAST_EFFICIENCY or not self.problem.chainable:
                 return independent
         return self._markov
 
     def draw(self, report: Callable[[Sample], Array], probabilities: Array) -> Draws:
         """Sample until the parameters that `report` computes have converged."""
         for sampler in (self.sampler, None):
-            last = not isinstance(sampler, Independent)
+            last = not (isinstance(sampler, Independent) and self.problem.chainable)
             for attempt, (sample, cost) in enumerate((sampler or self._markov).samples()):
                 values = report(sample)
                 draws = Draws(sample, values, diagnose(values, probabilities))
@@ -89,7 +89,7 @@ class Posterior:
         raise AssertionError("Markov chains return at the limit of effort.")
 
     def sampler_for(self, annealed: bool) -> Sampler:
-        return self._markov if annealed else self.sampler
+        return self._markov if annealed and self.problem.chainable else self.sampler
 
     def log_evidences(self, plan: Plan, count: int) -> Array:
         known = self._replicates.get(plan, np.empty(0))
@@ -167,6 +167,6 @@ def evidence(posteriors: Sequence[Posterior], annealed: bool = False) -> Evidenc
         spare = 2 * count * cost <= SPARE_EFFORT and error > goal
         if (enough and not spare) or 2 * count * cost > limit or count >= 2**13:
             return Evidence(value, error, trusted and error <= allowed)
-        if not enough and count >= 64 and not all(plan.temperatures for plan in plans):
+        if not (enough or annealed or all(plan.temperatures for plan in plans)) and count >= 64:
             return evidence(posteriors, annealed=True)  # The weights are too uneven after all.
         count *= 2

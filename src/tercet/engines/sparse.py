@@ -1,4 +1,4 @@
-"""The sparse Cholesky factor L of Λ'Z'WZΛ + I, and products with Z and Λ."""
+"""The sparse Cholesky factor L of Λ'Z'WZΛ + P, and products with Z and Λ."""
 
 import math
 
@@ -38,6 +38,22 @@ def scale_effects(pattern: Pattern, factor: Array, x: Array, out: Array) -> None
 
 
 @kernel
+def pull_to_prior(pattern: Pattern, u: Array, gradient: Array) -> float:
+    """Return the log prior -u'Pu/2, and add its gradient."""
+    prior, total = pattern.prior, 0.0
+    for j in range(len(u)):
+        gradient[j] -= prior.anchor[j] * u[j]
+        total += prior.anchor[j] * u[j] * u[j]
+    for link in range(len(prior.stiffness)):
+        parent, child = prior.links[link, 0], prior.links[link, 1]
+        tension = prior.stiffness[link] * (u[child] - u[parent])
+        gradient[parent] += tension
+        gradient[child] -= tension
+        total += tension * (u[child] - u[parent])
+    return -total / 2
+
+
+@kernel
 def add_effects(pattern: Pattern, effects: Array, eta: Array) -> None:
     """eta += Zb"""
     for a in range(len(pattern.z)):
@@ -73,7 +89,12 @@ def cell_products(pattern: Pattern, weights: Array, out: Array) -> None:
 def _assemble(pattern: Pattern, products: Array, factor: Array, values: Array) -> None:
     fill(values, 0.0)
     for j in range(len(pattern.begin)):
-        values[pattern.begin[j]] = 1.0
+        values[pattern.begin[j]] = pattern.prior.anchor[j]
+    for link in range(len(pattern.prior.stiffness)):
+        parent, child, between = pattern.prior.links[link]
+        values[between] = -pattern.prior.stiffness[link]
+        values[pattern.begin[parent]] -= values[between]
+        values[pattern.begin[child]] -= values[between]
     block = pattern.block
     for a in range(len(factor)):
         for b in range(a + 1):
@@ -91,7 +112,7 @@ def _assemble(pattern: Pattern, products: Array, factor: Array, values: Array) -
 def factorise_effects(
     pattern: Pattern, products: Array, factor: Array, values: Array, arguments: Indices
 ) -> float:
-    """Write L into `values`, and return log|L|."""
+    """Write L into `values`, and return log|L| - log|P|/2."""
     _assemble(pattern, products, factor, values)
     begin, row, size = pattern.begin, pattern.row, len(pattern.begin)
     for j in range(pattern.dense_from):
@@ -115,10 +136,10 @@ def factorise_effects(
     dense = size - pattern.dense_from
     if dense and not lapack_factorise(values[begin[pattern.dense_from] :], dense, arguments, False):
         return math.nan
-    log_determinant, product = 0.0, 1.0
-    for j in range(size):  # Pivots are at least 1; a log for each would be the main cost.
+    log_determinant, product = pattern.prior.log_volume, 1.0
+    for j in range(size):  # A log for each pivot would be the main cost.
         product *= values[begin[j]]
-        if product > 1e100:
+        if not 1e-100 < product < 1e100:
             log_determinant, product = log_determinant + math.log(product), 1.0
     return log_determinant + math.log(product)
 

@@ -10,7 +10,7 @@ from tercet.engines.generalised import GeneralisedProblem
 from tercet.engines.optimise import positive_inverse
 from tercet.engines.reduction import Reduction, cross_products, effects_from
 from tercet.engines.rows import row_derivatives
-from tercet.engines.sparse import add_effects
+from tercet.engines.sparse import add_effects, pull_to_prior
 from tercet.engines.target import Scales, Target
 from tercet.engines.threads import check_stop
 from tercet.models.prior_tables import (
@@ -130,7 +130,8 @@ def refit_at_mode(target: Target, theta: Array, u: Array) -> tuple[Target, Array
         if u.size:
             add_effects(problem.pattern, effects_from(problem.pattern, factor, u), eta)
         value, scores, weights = row_derivatives(problem.rows, eta, dispersion)
-        return value - u @ u / 2, eta, scores, weights
+        value += pull_to_prior(problem.pattern, u, u.copy()) if u.size else 0.0
+        return value, eta, scores, weights
 
     def log_prior(beta: Array) -> float:
         return float(beta @ (target.guess.shift - scales.precisions[0] * beta / 2))

@@ -1,7 +1,7 @@
 """Everything that the three answers share: rows, response, design and priors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 from tercet.arrays import Array, Indices
 from tercet.errors import InputError
 from tercet.inputs.table import Table
+from tercet.inputs.tree import Tree
+from tercet.models.phylogeny import Phylogeny, make_phylogeny, read_evolution
+from tercet.models.species import match_species
 from tercet.models.build_frame import build_frame
 from tercet.models.design import Design
 from tercet.models.families import Family
@@ -32,6 +35,9 @@ class Specification:
     prior_odds: float = 1.0
     weights: str | ArrayLike | None = None
     success: object = None
+    tree: Tree | None = None
+    species: str | None = None
+    evolution: str | None = None
     quadrature: int | None = None
     level: float = 0.95
     seed: int = 0
@@ -46,6 +52,7 @@ class Model:
     design: Design
     blocks: tuple[Block, ...]
     priors: PriorChoice
+    phylogeny: Phylogeny | None = None
 
     @property
     def family(self) -> Family:
@@ -66,12 +73,23 @@ class Model:
     @cached_property
     def block_of(self) -> Indices:
         """For each group effect, the number of its group term."""
-        return np.repeat(np.arange(len(self.blocks)), [len(b.columns) for b in self.blocks])
+        sizes = [len(block.columns) for block in self.blocks]
+        sizes += [1] * (self.phylogeny.effects if self.phylogeny else 0)
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    @property
+    def mixed(self) -> bool:
+        """Whether it has effects of groups, or latent effects of species."""
+        return bool(self.blocks or (self.phylogeny and self.phylogeny.latent and self.phylogeny.effects))
+
+    def tree_entries(self, factors: Array) -> Array:
+        """The tree's part of the diagonal of Λ, or of each in a stack."""
+        return factors.diagonal(axis1=-2, axis2=-1)[..., self.block_of >= len(self.blocks)]
 
     @cached_property
     def to_printed(self) -> Array:
         """From the effects of all the blocks' columns, to the effects as printed."""
-        matrix = np.zeros((len(self.block_of),) * 2)
+        matrix = np.eye(len(self.block_of))
         for number, block in enumerate(self.blocks):
             matrix[np.ix_(*[self.block_of == number] * 2)] = block.to_printed
         return matrix
@@ -89,7 +107,8 @@ class Model:
     @property
     def scale_names(self) -> list[str]:
         """The parameters that are printed after the coefficients."""
-        return [*filter(None, [self.family.dispersion]), *self.group_parameters]
+        of_tree = self.phylogeny.parameters if self.phylogeny else []
+        return [*filter(None, [self.family.dispersion]), *self.group_parameters, *of_tree]
 
     @cached_property
     def sigma_unit(self) -> float:
@@ -112,6 +131,9 @@ class Model:
                     rows[-1] = (printed[first] * printed[second]).sum(0) / (
                         sds[first] * sds[second]
                     )
+        if self.phylogeny:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                rows += self.phylogeny.printed(self.tree_entries(factors), dispersions)[: self.phylogeny.effects]
         return np.array(rows).reshape(len(rows), len(dispersions))
 
     @cached_property
@@ -154,6 +176,12 @@ def _check_size(frame: Frame, response: Response, design: Design) -> None:
 
 def build_model(asked: Specification, table: Table, rows: Indices | None = None) -> Model:
     frame = build_frame(asked.formula, table, weights=asked.weights, rows=rows)
+    if asked.tree is not None:
+        matched = match_species(asked.tree, table, asked.species, frame.rows)
+        notes = (*frame.notes, *asked.tree.notes, *matched.notes)
+        if len(matched.rows) < len(frame.rows):
+            frame = build_frame(asked.formula, table, weights=asked.weights, rows=matched.rows)
+        frame = replace(frame, notes=tuple(dict.fromkeys(notes)), columns=(*frame.columns, matched.column))
     response = check_response(frame, table, asked.family, asked.link, asked.success)
     family = response.family
     if not frame.fixed.column_names:
@@ -167,12 +195,15 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
             f"The family {instead} allows for extra variation too."
         )
     check_groups(frame.groups, design, response)
-    priors = choose_priors(asked.priors, frame, family)
+    phylogeny = None
+    if asked.tree is not None:
+        phylogeny = make_phylogeny(matched, read_evolution(asked.evolution), frame, response)
+    priors = choose_priors(asked.priors, frame, family, phylogeny.parameters if phylogeny else [])
     blocks = tuple(
         standardise(term, as_printed=not priors.stated.keys().isdisjoint(sd_names(term)))
         for term in frame.groups
     )
     return Model(
         asked=asked, table=table, frame=frame, response=response, design=design, blocks=blocks,
-        priors=priors,
+        priors=priors, phylogeny=phylogeny,
     )  # fmt: skip

@@ -13,6 +13,7 @@ from tercet.models.coefficient_priors import (
 from tercet.models.frame import Term
 from tercet.models.groups import Block, correlation_names, sd_names
 from tercet.models.model import Model
+from tercet.models.phylogeny import SD
 from tercet.models.priors import CONCENTRATION, degrees_of_freedom
 from tercet.models.stated_priors import CENTRED_INTERCEPT
 
@@ -40,7 +41,7 @@ def _default(term: Term, priors: CoefficientPriors, spread: float) -> str:
     else:
         scale = float(np.median(scales))
         applies = " on each" if np.allclose(scales, scale) else " on a typical coefficient"
-    if not model.gaussian and not model.blocks:
+    if not model.gaussian and not model.mixed:
         return _t(model, f"{scale * spread:.3g}") + applies
     about = f" ≈ {_t(model, f'{scale * spread:.3g}')}" if model.gaussian else ""
     return _t(model, f"{scale:.3g} s") + about + applies
@@ -72,13 +73,24 @@ def describe_priors(priors: CoefficientPriors, spread: float) -> dict[str, str]:
         described[dispersion] = choice.written.get(dispersion, default)
     for block in model.blocks:
         described |= _group_priors(model, block)
-    if uses_spread and (model.gaussian or model.blocks):
+    for name in model.phylogeny.parameters if model.phylogeny else ():
+        defaults = {SD: _sd_default(model, 1.0), "lambda": "uniform(0, 1)"}
+        described[name] = choice.written.get(name) or defaults.get(name, "uniform(0, 1) on 1/(1 + alpha × tree depth)")
+    if uses_spread and (model.gaussian or model.mixed):
         noise = "sigma²" if model.gaussian else f"{spread**2:.3g}"
-        grouped = model.blocks and choice.scheme != "jzs"
+        grouped = model.mixed and choice.scheme != "jzs"
         meaning = f"sqrt({noise} + group variances)" if grouped else "sigma"
         weighted = " at the mean weight" * (model.frame.weights is not None and model.gaussian)
         described["s"] = f"the spread of one observation: {meaning}{weighted}"
     return described
+
+
+def _sd_default(model: Model, unit: float) -> str:
+    if model.priors.scheme == "jzs":
+        return "inverse_gamma(1/2, 1/2) on its variance over sigma²"
+    if model.gaussian:
+        return "half_cauchy(sigma)" if math.isclose(unit, 1) else f"half_cauchy({unit:.3g} sigma)"
+    return f"half_t(3, {unit * math.sqrt(model.family.link.noise_variance):.3g})"
 
 
 def _group_priors(model: Model, block: Block) -> dict[str, str]:
@@ -91,14 +103,7 @@ def _group_priors(model: Model, block: Block) -> dict[str, str]:
             np.linalg.norm(block.to_printed[number, ends[part] - block.parts[part] : ends[part]])
         )
         text = choice.written.get(name) or choice.written.get(block.term.name)
-        if text is None and choice.scheme == "jzs":
-            text = "inverse_gamma(1/2, 1/2) on its variance over sigma²"
-        elif text is None and model.gaussian:
-            text = (
-                "half_cauchy(sigma)" if math.isclose(unit, 1) else f"half_cauchy({unit:.3g} sigma)"
-            )
-        elif text is None:
-            text = f"half_t(3, {unit * math.sqrt(model.family.link.noise_variance):.3g})"
+        text = text or _sd_default(model, unit)
         described[name] = text + " at the predictors' means" * bool(centred and not number)
     eta = choice.concentrations.get(block.term.name, CONCENTRATION)
     names = correlation_names(block.term)

@@ -40,6 +40,8 @@ class PriorTables(NamedTuple):
     parts: Indices  # A row per set of effects that share one prior SD: first effect, size.
     part_priors: Array
     part_concentration: Array  # Of the Dirichlet prior on their shares of its variance.
+    angled: bool  # Whether the last effect is instead a tree's angle, and θ holds its log tangent.
+    lambda_prior: Array  # Empty, or a - 1, b - 1 and the log constant of a beta(a, b) on λ.
     correlations: Array  # A row each: b and the log constant of a beta(b, b) on (-1, 1).
     other_priors: Array  # For the rest of θ.
     blocks: Indices  # A row per block of coefficients: first, size, kind, position of g in θ.

@@ -9,8 +9,9 @@ from scipy.special import betaln
 
 from tercet.models.coefficient_priors import PriorBlock
 from tercet.models.distributions import RECIPROCAL, gamma, inverse_gamma, student_t
-from tercet.models.groups import Block, sd_names
+from tercet.models.groups import sd_names
 from tercet.models.model import Model
+from tercet.models.phylogeny import SD
 from tercet.models.prior_tables import (
     LOG_CONSTANT,
     MIXED,
@@ -28,16 +29,14 @@ def degrees_of_freedom(model: Model) -> int:
     return 1 if model.gaussian else 3
 
 
-def _sd_row(model: Model, block: Block, part: int) -> list[float]:
-    name = sd_names(block.term)[part]
+def _sd_row(model: Model, name: str, printed: float, total: float = 1.0) -> list[float]:
+    """For `total` times the root mean variance of a part; `printed` converts that to its units."""
     if name in model.priors.stated:
-        return as_row(
-            model.priors.stated[name], block.to_printed[part, part], absolute=model.gaussian
-        )
+        return as_row(model.priors.stated[name], printed * total, absolute=model.gaussian)
     if model.priors.scheme == "jzs":
-        return as_row(inverse_gamma(0.5, 0.5), power=2)
+        return as_row(inverse_gamma(0.5, 0.5), total**2, power=2)
     scale = 1.0 if model.gaussian else math.sqrt(model.family.link.noise_variance)
-    return as_row(student_t(degrees_of_freedom(model), 0, scale).positive())
+    return as_row(student_t(degrees_of_freedom(model), 0, scale).positive(), total)
 
 
 def _dispersion_rows(model: Model) -> list[list[float]]:
@@ -58,13 +57,21 @@ def prior_tables(model: Model, coefficients: Sequence[PriorBlock], separated: bo
         block_first += [first] * size
         for number, part in enumerate(block.parts):
             parts.append([first + sum(block.parts[:number]), part])
-            part_rows.append(_sd_row(model, block, number))
+            part_rows.append(_sd_row(model, sd_names(block.term)[number], block.to_printed[number, number]))
             # A Wishart matrix with these degrees of freedom has LKJ(eta) correlations, and looks
             # the same after any rotation of a factor's contrasts.
             part_concentration.append((2 * eta + size - 1) / 2)
         for column, _ in sorted(combinations(range(size), 2), key=lambda pair: pair[::-1]):
             b = eta + (size - 2 - column) / 2  # Lewandowski, Kurowicka and Joe (2009).
             correlations.append([b, -(2 * b - 1) * math.log(2) - betaln(b, b)])
+    tree = model.phylogeny
+    if tree and tree.latent and tree.effects:  # A flat Dirichlet prior makes λ uniform.
+        parts.append([len(block_first), tree.effects])
+        part_rows.append(_sd_row(model, SD, 1.0, math.sqrt(tree.effects)))
+        part_concentration.append(1.0)
+    block_first += range(len(block_first), len(model.block_of))
+    a, b = model.priors.lambda_shapes
+    shared = tree is not None and (tree.angled or tree.effects == 2)
     others, df = _dispersion_rows(model), degrees_of_freedom(model)
     # A t's mixing variance joins θ where that pays: when it frees a Gaussian model of all other
     # sampling, when separation leaves the posterior with its tails, or when many share it.
@@ -101,6 +108,8 @@ def prior_tables(model: Model, coefficients: Sequence[PriorBlock], separated: bo
         parts=table(parts, 2, np.int64),
         part_priors=table(part_rows, 10),
         part_concentration=np.array(part_concentration, dtype=float),
+        angled=tree is not None and tree.angled,
+        lambda_prior=np.array([a - 1, b - 1, -betaln(a, b)] * shared, dtype=float),
         correlations=table(correlations, 2),
         other_priors=table(others, 10),
         blocks=table(blocks, 4, np.int64),
