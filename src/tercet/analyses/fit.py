@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import replace
 from numbers import Integral, Real
 from threading import RLock
 from typing import TYPE_CHECKING, Any
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
     from tercet.analyses.coverage import Coverage
     from tercet.analyses.groups import GroupTests
+    from tercet.answers.tree_profile import TreeProfile
 
 MOST_NODES = 200
 
@@ -75,7 +77,7 @@ class Fit(Shown):
     @lazy
     def variance_shares(self) -> pd.DataFrame | None:
         """Each group term's share of the variance (its repeatability), with a credible interval."""
-        return variance_shares(self._fits, self.bayes._drawn.sample) if self._model.blocks else None
+        return variance_shares(self._fits, self.bayes._drawn.sample) if self._model.mixed else None
 
     @lazy
     def record(self) -> Result:
@@ -85,6 +87,12 @@ class Fit(Shown):
             likelihood=self.likelihood.record, bayes=self.bayes.record,
             variance_shares=self.variance_shares, notes=tuple(self.notes),
         )  # fmt: skip
+
+    @lazy
+    def _phylogeny(self) -> "TreeProfile":
+        from tercet.answers.tree_profile import TreeProfile
+
+        return TreeProfile(self._fits)
 
     @lazy
     def _groups(self) -> "GroupTests":
@@ -184,11 +192,14 @@ def fit(
     prior_odds: float = 1,
     weights: str | ArrayLike | None = None,
     success: object = None,
+    tree: Any = None,
+    species: str | None = None,
+    evolution: str | None = None,
     quadrature: int | None = None,
     level: float = 0.95,
     seed: int = 0,
 ) -> Fit:
-    """Fit a linear, generalised or mixed model, for its three answers.
+    """Fit a linear, generalised, mixed or phylogenetic model, for its three answers.
 
     Args:
         formula: As in R and lme4, such as "Reaction ~ Days + (Days | Subject)".
@@ -200,6 +211,9 @@ def fit(
         prior_odds: The odds of each term before the data, for its posterior probability.
         weights: A column or values: precisions for a Gaussian response, trials for a binomial.
         success: Which of a response's two values is modelled.
+        tree: A Newick or NEXUS file, Newick text, or what `read_tree` returns.
+        species: The column whose labels name the tree's tips.
+        evolution: "lambda" (the default), "brownian" or "ou".
         quadrature: The number of nodes for one random intercept; 1 is the Laplace approximation.
         level: Of all the intervals.
         seed: The same seed gives the same numbers.
@@ -208,14 +222,21 @@ def fit(
         formula=formula, family=family, link=link, prior_odds=prior_odds, success=success,
         priors=dict(priors) if isinstance(priors, Mapping) else priors,
         weights=weights if weights is None or isinstance(weights, str) else copy(weights),
-        quadrature=quadrature, level=level, seed=seed,
+        species=species, evolution=evolution, quadrature=quadrature, level=level, seed=seed,
     )  # fmt: skip
     _check_options(asked)
     with showing_progress(), serial_blas:
+        if tree is not None:
+            from tercet.inputs.tree_reading import read_tree
+
+            announce("Reading the tree")
+            asked = replace(asked, tree=read_tree(tree))
+        elif species is not None or evolution is not None:
+            raise InputError("The options species and evolution need a tree. Give one too.")
         announce("Reading the table")
         model = build_model(asked, read_table(data))
     intercepts = [len(block.columns) == block.term.effects.intercept for block in model.blocks]
-    if (quadrature or 1) > 1 and not model.gaussian and intercepts not in ([], [True]):
+    if (quadrature or 1) > 1 and not model.gaussian and (intercepts not in ([], [True]) or model.phylogeny):
         raise InputError(
             "Quadrature needs a single group term such as (1|herd). Other structures use the "
             "Laplace approximation, so leave the option out."

@@ -38,9 +38,15 @@ def _add_known(eta: Array, effects: list[Array], rows: NewRows, part: slice) -> 
 
 def _new_group_variance(model: Model, factors: Array, rows: NewRows, part: slice) -> Array:
     """Draws × rows, from the group terms whose level is new."""
-    columns = [matrix[:, part] * (codes[part] < 0) for codes, matrix in rows.groups]
-    loadings = (model.to_printed @ factors).transpose(0, 2, 1) @ np.concatenate(columns)
+    columns = np.concatenate([matrix[:, part] * (codes[part] < 0) for codes, matrix in rows.groups])
+    loadings = (model.to_printed @ factors)[:, : len(columns)].transpose(0, 2, 1) @ columns
     return (loadings**2).sum(axis=1)
+
+
+def _species_variance(model: Model, factors: Array) -> Array:
+    """For each draw: that of a new species whose place on the tree is unknown."""
+    latent = model.phylogeny is not None and model.phylogeny.latent
+    return latent * (model.tree_entries(factors) ** 2).sum(axis=1, keepdims=True)
 
 
 def _frequentist(fit: Fit, rows: NewRows, contrasts: Array, size: Array, kind: str) -> Array:
@@ -56,6 +62,7 @@ def _frequentist(fit: Fit, rows: NewRows, contrasts: Array, size: Array, kind: s
         variance += _new_group_variance(model, estimate.factor[None], rows, slice(None))[0]
         variance[known] = np.nan
     if kind == "observation":
+        variance += _species_variance(model, estimate.factor[None])[0]
         variance += estimate.dispersion**2 / size if model.gaussian else np.nan
     reach = stdtrit(tests.degrees(contrasts), (1 + level) / 2) * np.sqrt(variance)
     found = np.array([eta, eta - reach, eta + reach])
@@ -92,6 +99,8 @@ def _bayesian(fit: Fit, rows: NewRows, contrasts: Array, size: Array, kind: str)
         if rows.groups:
             spread = np.sqrt(_new_group_variance(model, factors, rows, part))
             eta += spread * rng.standard_normal((len(eta), 1))
+        if model.phylogeny and kind == "observation":
+            eta += np.sqrt(_species_variance(model, factors)) * rng.standard_normal((len(eta), 1))
         values = family.link.inverse(eta)
         found[0, part] = values.mean(axis=0)
         if kind == "observation":

@@ -1,6 +1,8 @@
 """Tests of variances, whose null value of zero lies on the edge of what is possible."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +13,9 @@ from tercet.answers.references import floored
 from tercet.answers.simulation import simulated_response
 from tercet.engines.sampler import stream
 from tercet.models.model import Model
+from tercet.arrays import Array
+from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.tree_problem import TreeProblem
 from tercet.progress import announce
 
 # Besag and Clifford (1991): stop once this many simulated statistics are as large as the real one.
@@ -20,39 +25,57 @@ CLEARLY_SMALL, CLEARLY_LARGE = 5e-4, 0.35
 MOST_SIMULATED_ROWS = 20_000
 
 
-def _loglik(fits: Fits, y: np.ndarray) -> float:
-    model: Model = replace(fits.model, response=replace(fits.model.response, y=y))
+def _loglik(fits: Fits, y: Array) -> float:
+    model = replace(fits.model, response=replace(fits.model.response, y=y))
     problem = make_problem(model, fits.problem.pattern)
-    if not model.gaussian:
+    if isinstance(problem, GeneralisedProblem):
         problem = replace(problem, nodes=fits.best.nodes)
     return problem.fit().loglik
 
 
+def _exceedances(small: Fits, large: Fits, statistic: float) -> Iterator[bool]:
+    """Whether each data set simulated from the smaller model has so large a statistic."""
+    rng, problem = stream(large.model.asked.seed, "null"), large.problem
+    if isinstance(problem, TreeProblem) and not large.model.blocks and small.model.phylogeny:
+        # Many at once. The statistic does not depend on the coefficients or on sigma.
+        tips, columns = problem.phylogeny.tip_of_row, np.empty((problem.rows, 2))
+        columns[tips] = np.column_stack([problem.columns[-1], problem.phylogeny.row_variances**0.5])
+        observed = problem.ratio_statistics(columns[:, :1])[0]
+        batch = int(np.clip(1e6 // problem.rows, 10, 250))
+        while True:
+            noise = columns[:, 1:] * rng.standard_normal((problem.rows, batch))
+            yield from problem.ratio_statistics(noise) >= observed - 1e-7
+    while True:
+        y = simulated_response(small, rng)
+        yield 2 * (_loglik(large, y) - _loglik(small, y)) >= statistic - 1e-7
+
+
+def _limit_holds(small: Model, large: Model, p: float) -> bool:
+    """Whether simulation is too unlikely to change the conclusion, or too slow."""
+    if p < CLEARLY_SMALL or large.n > MOST_SIMULATED_ROWS:
+        return True
+    levels = [len(block.term.grouping.levels) for block in large.blocks]
+    # On a tree the limit is approached very slowly.
+    many = not large.phylogeny and (min(levels) > 300 if levels else large.n > 2000)
+    return len(large.block_of) - len(small.block_of) <= 1 and (p > CLEARLY_LARGE or many)
+
+
 def boundary_test(small: Fits, large: Fits) -> tuple[str, float, int, float]:
     """The test's name, the likelihood-ratio statistic, its df, and p."""
-    fixed = large.model.design.rank - small.model.design.rank
-    df = large.scale_count - small.scale_count + fixed
-    if not (small.best.estimate.converged and large.best.estimate.converged):
+    gain, scales, _ = large.gain_over(small)
+    statistic, df = 2 * gain, int(scales) + large.model.design.rank - small.model.design.rank
+    if math.isnan(statistic):
         return "none", math.nan, df, math.nan
-    statistic = max(2 * (large.best.estimate.loglik - small.best.estimate.loglik), 0.0)
-    if statistic < 1e-6:
+    if df and statistic < 1e-6:
         return "LR, chi-square mixture", 0.0, df, 1.0
-    # Exact in the limit for one more effect (Stram and Lee 1994), and cautious for several.
-    p = floored((chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2)
-    many = (
-        min(len(block.term.grouping.levels) for block in large.model.blocks) > 300
-        if large.model.blocks
-        else large.model.n > 2000
-    )
-    one_more = len(large.model.block_of) - len(small.model.block_of) <= 1
-    clear = p < CLEARLY_SMALL or (one_more and (p > CLEARLY_LARGE or many))
-    if clear or large.model.n > MOST_SIMULATED_ROWS:
-        return "LR, chi-square mixture", statistic, df, p
-    rng, larger = stream(large.model.asked.seed, "null"), 0
-    for count in range(1, MOST_SIMULATIONS + 1):
+    if df:  # Exact in the limit for one more effect (Stram and Lee 1994), and cautious for several.
+        p = floored((chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2)
+        if _limit_holds(small.model, large.model, p):
+            return "LR, chi-square mixture", statistic, df, p
+    larger = 0
+    for count, exceeds in enumerate(islice(_exceedances(small, large, statistic), MOST_SIMULATIONS), 1):
         announce(f"Simulating the null distribution ({count} of up to {MOST_SIMULATIONS})")
-        y = simulated_response(small, rng)
-        larger += 2 * (_loglik(large, y) - _loglik(small, y)) >= statistic - 1e-7
+        larger += int(exceeds)
         if larger == ENOUGH_LARGER:
             return "LR, simulated null", statistic, df, larger / count
     return "LR, simulated null", statistic, df, (larger + 1) / (MOST_SIMULATIONS + 1)

@@ -5,6 +5,7 @@ import numpy as np
 from tercet.answers.record import GroupingRecord, ModelRecord, TermRecord
 from tercet.models.frame import Factor, Term
 from tercet.models.model import Model
+from tercet.models.phylogeny import EVOLUTIONS, TERM
 from tercet.models.replication import groupings_of, is_nested, replicated_in
 
 
@@ -49,11 +50,20 @@ def _grouping(grouping: Factor, groupings: list[Factor]) -> GroupingRecord:
 
 def describe_model(model: Model) -> ModelRecord:
     asked, response, groupings = model.asked, model.response, groupings_of(model.frame)
+    terms, tree = [_term(term, model) for term in model.terms], None
+    if phylogeny := model.phylogeny:
+        species, names = len(phylogeny.tree.tips), tuple(phylogeny.parameters)
+        only_tree = phylogeny.latent and not phylogeny.own
+        evolution = EVOLUTIONS["brownian" if only_tree else phylogeny.evolution]
+        tree = f"{species:,} species of {phylogeny.tree.source}, {evolution}"
+        terms.append(
+            TermRecord(name=TERM, kind="variance", coefficients=names, references={}, replicates=species)
+        )
     return ModelRecord(
         formula=asked.formula, source=model.table.source, response=response.name,
         family=model.family.name, link=model.family.link.name, family_reason=response.family_reason,
         success=response.success, variance=model.family.variance_text, n=model.n,
         rows_in_table=model.table.n_rows, level=asked.level, prior_odds=asked.prior_odds,
-        seed=asked.seed, terms=tuple(_term(term, model) for term in model.terms),
+        seed=asked.seed, terms=tuple(terms), tree=tree,
         groupings=tuple(_grouping(grouping, groupings) for grouping in groupings),
     )  # fmt: skip

@@ -44,6 +44,7 @@ class ModelRecord:
     family_reason: str | None  # Why it was chosen, where the user did not choose.
     success: str | None  # What a binomial model counts, such as "status = dead".
     variance: str | None  # Such as "mean + mean²/shape".
+    tree: str | None = None  # Such as "49 species of mammals.nwk, Pagel's lambda".
     n: int
     rows_in_table: int
     level: float

@@ -13,8 +13,14 @@ def simulated_response(fits: Fits, rng: np.random.Generator, at: Estimate | None
     """A new response with new group effects, at the maximum likelihood or at given values."""
     model, estimate, pattern = fits.model, at or fits.best.estimate, fits.problem.pattern
     eta = estimate.coefficients @ model.design.basis + model.frame.offset
-    if model.blocks:
-        u = rng.standard_normal(len(pattern.begin))
-        add_effects(pattern, effects_from(pattern, estimate.factor, u), eta)
+    if model.blocks:  # The tree's entries of Λ are left out here, and drawn below.
+        grouped = np.zeros((len(pattern.z),) * 2)
+        count = np.count_nonzero(model.block_of < len(model.blocks))
+        grouped[:count, :count] = estimate.factor[:count, :count]
+        add_effects(pattern, effects_from(pattern, grouped, rng.standard_normal(len(pattern.begin))), eta)
+    if tree := model.phylogeny:
+        eta += tree.draw(model.tree_entries(estimate.factor), estimate.dispersion, rng)
+        if not tree.latent:
+            return eta
     size = model.response.size / (model.sigma_unit**2 if model.gaussian else 1)
     return model.family.simulate(model.family.link.inverse(eta), size, estimate.dispersion, rng)

@@ -70,8 +70,8 @@ def prior_tables(model: Model, coefficients: Sequence[PriorBlock], separated: bo
         part_rows.append(_sd_row(model, SD, 1.0, math.sqrt(tree.effects)))
         part_concentration.append(1.0)
     block_first += range(len(block_first), len(model.block_of))
-    a, b = model.priors.lambda_shapes
     shared = tree is not None and (tree.angled or tree.effects == 2)
+    a, b = model.priors.lambda_shapes if shared else (1, 1)
     others, df = _dispersion_rows(model), degrees_of_freedom(model)
     # A t's mixing variance joins θ where that pays: when it frees a Gaussian model of all other
     # sampling, when separation leaves the posterior with its tails, or when many share it.

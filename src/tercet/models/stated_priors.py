@@ -22,6 +22,16 @@ class PriorChoice:
     concentrations: dict[str, float] = field(default_factory=dict)  # LKJ's, by group term.
     written: dict[str, str] = field(default_factory=dict)  # By the name that the user gave.
 
+    @property
+    def lambda_shapes(self) -> tuple[float, ...]:
+        """Of the beta prior on a tree's lambda."""
+        name, shapes = parse_prior(self.written.get("lambda", "beta(1, 1)"))
+        if (name, shapes) == ("uniform", (0, 1)):
+            return 1.0, 1.0
+        if name != "beta" or len(shapes) != 2 or not 0.1 <= min(shapes) <= max(shapes) <= 1e4:
+            raise InputError('The prior for lambda must be like "beta(2, 2)", with 0.1 to 10,000 inside.')
+        return shapes
+
 
 def _parameters(frame: Frame, family: Family) -> dict[str, tuple[list[str], bool]]:
     """What each name that may be given covers, and whether that must be positive."""
@@ -71,8 +81,9 @@ def _concentration(name: str, text: str) -> float:
 
 
 def choose_priors(
-    priors: str | Mapping[str, str] | None, frame: Frame, family: Family
+    priors: str | Mapping[str, str] | None, frame: Frame, family: Family, of_tree: Sequence[str]
 ) -> PriorChoice:
+    """`of_tree` names the parameters of the model's tree, if it has one."""
     if priors is None or isinstance(priors, str):
         scheme = (priors or "default").strip().lower()
         if scheme not in SCHEMES:
@@ -91,9 +102,12 @@ def choose_priors(
             'Give priors as "jzs", "flat", or a dict such as {"dose": "normal(0, 5)"}.'
         )
     choice, parameters = PriorChoice(), _parameters(frame, family)
+    parameters |= {name: ([name], True) for name in of_tree}
     correlations, known = _correlations(frame), {}
     for given, text in priors.items():
-        name = printed_name(given, frame, family)
+        if given == "alpha" and given in of_tree:
+            raise InputError("The prior on alpha cannot be changed. Leave it out.")
+        name = given if given in of_tree else printed_name(given, frame, family)
         if name is None:
             raise unknown_name(given, [(frame, family)])
         if not isinstance(text, str):
@@ -105,6 +119,8 @@ def choose_priors(
     ):
         if name in correlations:
             choice.concentrations[correlations[name]] = _concentration(name, known[name])
+        elif name == "lambda" and name in of_tree:
+            _ = choice.lambda_shapes  # Checked now, not when the posterior is first needed.
         else:
             covered, positive = parameters[name]
             choice.stated.update(
