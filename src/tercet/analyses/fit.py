@@ -236,7 +236,11 @@ def fit(
         announce("Reading the table")
         model = build_model(asked, read_table(data))
     intercepts = [len(block.columns) == block.term.effects.intercept for block in model.blocks]
-    if (quadrature or 1) > 1 and not model.gaussian and (intercepts not in ([], [True]) or model.phylogeny):
+    if (
+        (quadrature or 1) > 1
+        and not model.gaussian
+        and (intercepts not in ([], [True]) or model.phylogeny)
+    ):
         raise InputError(
             "Quadrature needs a single group term such as (1|herd). Other structures use the "
             "Laplace approximation, so leave the option out."

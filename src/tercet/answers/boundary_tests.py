@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from itertools import islice
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy.special import chdtrc
@@ -11,11 +11,11 @@ from scipy.special import chdtrc
 from tercet.answers.fits import Fits, make_problem
 from tercet.answers.references import floored
 from tercet.answers.simulation import simulated_response
-from tercet.engines.sampler import stream
-from tercet.models.model import Model
 from tercet.arrays import Array
 from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.sampler import stream
 from tercet.engines.tree_problem import TreeProblem
+from tercet.models.model import Model
 from tercet.progress import announce
 
 # Besag and Clifford (1991): stop once this many simulated statistics are as large as the real one.
@@ -73,7 +73,9 @@ def boundary_test(small: Fits, large: Fits) -> tuple[str, float, int, float]:
         if _limit_holds(small.model, large.model, p):
             return "LR, chi-square mixture", statistic, df, p
     larger = 0
-    for count, exceeds in enumerate(islice(_exceedances(small, large, statistic), MOST_SIMULATIONS), 1):
+    for count, exceeds in enumerate(
+        islice(_exceedances(small, large, statistic), MOST_SIMULATIONS), 1
+    ):
         announce(f"Simulating the null distribution ({count} of up to {MOST_SIMULATIONS})")
         larger += int(exceeds)
         if larger == ENOUGH_LARGER:

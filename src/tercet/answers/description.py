@@ -57,7 +57,9 @@ def describe_model(model: Model) -> ModelRecord:
         evolution = EVOLUTIONS["brownian" if only_tree else phylogeny.evolution]
         tree = f"{species:,} species of {phylogeny.tree.source}, {evolution}"
         terms.append(
-            TermRecord(name=TERM, kind="variance", coefficients=names, references={}, replicates=species)
+            TermRecord(
+                name=TERM, kind="variance", coefficients=names, references={}, replicates=species
+            )
         )
     return ModelRecord(
         formula=asked.formula, source=model.table.source, response=response.name,

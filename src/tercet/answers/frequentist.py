@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from tercet.answers.answer import Working, lazy, make_table, warn
+from tercet.answers.boundary_tests import boundary_test
 from tercet.answers.fit_notes import fit_warnings, untestable
 from tercet.answers.fits import Fits
 from tercet.answers.gaussian_tests import GaussianTests
 from tercet.answers.likelihood import Likelihood
 from tercet.answers.ratio_tests import RatioTests
 from tercet.answers.record import FrequentistRecord
-from tercet.answers.boundary_tests import boundary_test
 from tercet.models.phylogeny import TERM
 from tercet.progress import announce
 

@@ -29,13 +29,18 @@ class GaussianTests:
         self.model, self.design = fits.model, fits.model.design
         announce("Frequentist tests")
         self.problem = replace(fits.problem, reml=True)
-        self.estimate = self.problem.fit(fits.best.estimate if self.model.blocks else None)
+        self.fits = fits
+        if self.model.mixed or not len(self.model.block_of):
+            self.estimate = self.problem.fit(fits.best.estimate if self.model.mixed else None)
+        else:  # As in phylolm, a tree's parameter keeps its maximum-likelihood value.
+            best = fits.best.estimate
+            self.estimate = self.problem.estimate_at(best.factor / best.dispersion, best.converged)
         self.covariance = self.problem.covariance(self.estimate)
 
     @cached_property
     def method(self) -> str:
-        if not self.model.blocks:
-            return "exact F and t tests"
+        if not self.model.mixed:
+            return "generalised least squares" if self.model.phylogeny else "exact F and t tests"
         method = "REML with Satterthwaite df"
         if not (self._has_few_slopes and self.estimate.converged):
             return method
@@ -50,7 +55,7 @@ class GaussianTests:
     @cached_property
     def _has_few_slopes(self) -> bool:
         """The correction is of the order of a term's effects over its spare groups."""
-        return any(
+        return not self.model.phylogeny and any(
             len(block.term.grouping.levels) < self.design.rank + 100 * len(block.columns)
             for block in self.model.blocks
             if block.term.effects.terms
@@ -68,14 +73,14 @@ class GaussianTests:
         return Satterthwaite(self.problem, self.estimate)
 
     def degrees(self, contrasts: Array) -> Array:
-        if self.model.blocks:
+        if self.model.mixed:
             return self._satterthwaite.degrees(contrasts)
         return np.full(len(contrasts), float(self.problem.count))
 
     def reference(self, contrasts: Array) -> tuple[Reference, float]:
         """For the F test that all these rows are zero, and the denominator df to print."""
         df, df_error = len(contrasts), float(self.problem.count)
-        if self.model.blocks:
+        if self.model.mixed:
             joint = self._satterthwaite.joint_degrees
             df_error = joint(contrasts) if df > 1 else float(self.degrees(contrasts)[0])
         plain = Fisher(df, df_error)
@@ -98,6 +103,8 @@ class GaussianTests:
         """The test between two subspaces; `shift` is the smaller model's extra offset."""
         # Orthogonal in the rows' weights to the smaller model, so that it tests only the term.
         gram = self.problem.products.xx[:-1, :-1]
+        if self.model.phylogeny:
+            gram = np.linalg.inv(self.covariance)
         added = orthonormalise(larger, smaller)[0]
         added = added - smaller @ np.linalg.solve(
             smaller.T @ gram @ smaller, smaller.T @ gram @ added
@@ -124,12 +131,17 @@ class GaussianTests:
     def scales(self) -> dict[str, tuple[float, Interval]]:
         model, estimate, level = self.model, self.estimate, self.model.asked.level
         values = model.printed_scales(estimate.factor[None], np.array([estimate.dispersion]))[:, 0]
-        if not model.blocks:
+        if not len(model.block_of):
             df, tail = self.problem.count, (1 - level) / 2
             return {
                 "sigma": (values[0], tuple(values[0] * np.sqrt(df / chdtri(df, [tail, 1 - tail]))))
             }
-        intervals = Intervals(model, self.problem, estimate, Separation())
+        profiled = (
+            (self.problem, estimate)
+            if model.mixed
+            else (self.fits.problem, self.fits.best.estimate)
+        )
+        intervals = Intervals(model, *profiled, Separation())
         return {
             name: (value, intervals.of_scale(name, chi_square_drop(level)))
             for name, value in zip(model.scale_names, values, strict=True)

@@ -12,8 +12,8 @@ from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.problem import Estimate, Problem, Surface
 from tercet.engines.profile import Profile
 from tercet.engines.separation import Separation
-from tercet.models.model import Model
 from tercet.engines.tree_problem import TreeProblem
+from tercet.models.model import Model
 from tercet.models.phylogeny import SD
 from tercet.progress import announce
 
@@ -114,7 +114,9 @@ class Intervals:
             surface = self.problem.surface(self.estimate, chart)
         if name == SD:
             profile = _along(surface, chart.size - tree.effects)
-            return abs(profile.bound(-1, drop, 0.0)) * surface.unit, profile.bound(1, drop) * surface.unit
+            return abs(profile.bound(-1, drop, 0.0)) * surface.unit, profile.bound(
+                1, drop
+            ) * surface.unit
         if tree.latent and self.of_scale(SD, drop)[0] == 0:
             return 0.0, 1.0
         profile = _along(surface, chart.size - 1)

@@ -39,7 +39,7 @@ class RatioTests:
         if self.family.quasi:
             return "F tests of the deviance"
         method, design = "likelihood-ratio tests", self.model.design
-        if not (self.model.blocks or self.family.dispersion) or not self.estimate.converged:
+        if not (self.model.mixed or self.family.dispersion) or not self.estimate.converged:
             return method
         by_f = [term.name for term in self.model.terms if self.term(term)[0] == "LR F"]
         if 0 < len(by_f) < len(self.model.terms):
@@ -52,7 +52,7 @@ class RatioTests:
         """From the expected information as in R's glm, or with groups from the observed."""
         model, problem = self.model, self.fits.problem_of(self.fits.best)
         assert isinstance(problem, GeneralisedProblem)
-        if model.blocks:
+        if model.mixed:
             rank = model.design.rank
             return positive_inverse(problem.information(self.estimate))[-rank:, -rank:]
         eta, link = self.fits.linear_predictor, self.family.link
@@ -112,7 +112,7 @@ class RatioTests:
         df, n = len(tested), self.model.n
         if self.family.quasi:
             return Fisher(df, self.spare)
-        if self.model.blocks:
+        if self.model.mixed:
             if id(larger) not in self._working:
                 problem = self.fits.problem_of(larger)
                 assert isinstance(problem, GeneralisedProblem)
@@ -164,7 +164,7 @@ class RatioTests:
         return [value, error, reference.df_error, root, reference.p(statistic), *interval]
 
     def degrees(self, contrasts: Array) -> Array:
-        if not (self.model.blocks or self.family.dispersion or self.family.quasi):
+        if not (self.model.mixed or self.family.dispersion or self.family.quasi):
             return np.full(len(contrasts), np.inf)
         found = [self.reference(self.fits.best, row[None], row).df_error for row in contrasts]
         return np.nan_to_num(found, nan=np.inf)

@@ -17,7 +17,9 @@ def simulated_response(fits: Fits, rng: np.random.Generator, at: Estimate | None
         grouped = np.zeros((len(pattern.z),) * 2)
         count = np.count_nonzero(model.block_of < len(model.blocks))
         grouped[:count, :count] = estimate.factor[:count, :count]
-        add_effects(pattern, effects_from(pattern, grouped, rng.standard_normal(len(pattern.begin))), eta)
+        add_effects(
+            pattern, effects_from(pattern, grouped, rng.standard_normal(len(pattern.begin))), eta
+        )
     if tree := model.phylogeny:
         eta += tree.draw(model.tree_entries(estimate.factor), estimate.dispersion, rng)
         if not tree.latent:

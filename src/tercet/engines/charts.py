@@ -84,7 +84,9 @@ class ShareChart(Chart):
 
     def factors(self, x: Array) -> Array:
         total, angle = x[:, -2], x[:, -1]
-        return super().factors(np.column_stack([x[:, :-2], total * np.sin(angle), total * np.cos(angle)]))
+        return super().factors(
+            np.column_stack([x[:, :-2], total * np.sin(angle), total * np.cos(angle)])
+        )
 
     def coordinates(self, factor: Array) -> Array:
         x = super().coordinates(factor)

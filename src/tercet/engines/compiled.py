@@ -27,10 +27,10 @@ class _QuickCache(FunctionCache):
 
 
 def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
+    settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+
     def compile_lazily(function: Kernel) -> Kernel:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-            function
-        )
+        dispatcher = numba.njit(**settings)(function)
         with suppress(RuntimeError):  # No folder for the cache is writable.
             dispatcher._cache = _QuickCache(function)
         return dispatcher

@@ -119,9 +119,15 @@ def unpack(
             pair += 1
         factor[a, a] = remaining
     if len(prior.lambda_prior):
-        odds = math.exp(2 * (theta[effects - 1] if prior.angled else theta[effects - 2] - theta[effects - 1]))
+        odds = math.exp(
+            2 * (theta[effects - 1] if prior.angled else theta[effects - 2] - theta[effects - 1])
+        )
         log_share, log_rest = -math.log1p(1 / odds), -math.log1p(odds)
-        total += prior.lambda_prior[0] * log_share + prior.lambda_prior[1] * log_rest + prior.lambda_prior[2]
+        total += (
+            prior.lambda_prior[0] * log_share
+            + prior.lambda_prior[1] * log_rest
+            + prior.lambda_prior[2]
+        )
         if prior.angled:
             factor[effects - 1, effects - 1] = math.atan(math.sqrt(odds))
             total += log_share + log_rest + math.log(2.0)

@@ -33,7 +33,9 @@ class _Pruned(Reduction):
 
     def _one(self, angle: float) -> tuple[float, Array]:
         check_stop()
-        log_determinant, white = whiten(self.phylogeny.tree, *self.phylogeny.branches(angle), self.columns)
+        log_determinant, white = whiten(
+            self.phylogeny.tree, *self.phylogeny.branches(angle), self.columns
+        )
         return log_determinant + self.constant, white.T @ white
 
     @cached_property

@@ -12,15 +12,15 @@ from tercet.arrays import Array, Indices
 from tercet.errors import InputError
 from tercet.inputs.table import Table
 from tercet.inputs.tree import Tree
-from tercet.models.phylogeny import Phylogeny, make_phylogeny, read_evolution
-from tercet.models.species import match_species
 from tercet.models.build_frame import build_frame
 from tercet.models.design import Design
 from tercet.models.families import Family
 from tercet.models.frame import Frame, Term
 from tercet.models.groups import Block, check_groups, correlation_names, sd_names, standardise
+from tercet.models.phylogeny import Phylogeny, make_phylogeny, read_evolution
 from tercet.models.replication import pseudoreplication, reused_labels
 from tercet.models.response import Response, check_response
+from tercet.models.species import match_species
 from tercet.models.stated_priors import PriorChoice, choose_priors
 
 
@@ -80,7 +80,9 @@ class Model:
     @property
     def mixed(self) -> bool:
         """Whether it has effects of groups, or latent effects of species."""
-        return bool(self.blocks or (self.phylogeny and self.phylogeny.latent and self.phylogeny.effects))
+        return bool(
+            self.blocks or (self.phylogeny and self.phylogeny.latent and self.phylogeny.effects)
+        )
 
     def tree_entries(self, factors: Array) -> Array:
         """The tree's part of the diagonal of Λ, or of each in a stack."""
@@ -133,7 +135,9 @@ class Model:
                     )
         if self.phylogeny:
             with np.errstate(divide="ignore", invalid="ignore"):
-                rows += self.phylogeny.printed(self.tree_entries(factors), dispersions)[: self.phylogeny.effects]
+                rows += self.phylogeny.printed(self.tree_entries(factors), dispersions)[
+                    : self.phylogeny.effects
+                ]
         return np.array(rows).reshape(len(rows), len(dispersions))
 
     @cached_property
@@ -181,7 +185,9 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
         notes = (*frame.notes, *asked.tree.notes, *matched.notes)
         if len(matched.rows) < len(frame.rows):
             frame = build_frame(asked.formula, table, weights=asked.weights, rows=matched.rows)
-        frame = replace(frame, notes=tuple(dict.fromkeys(notes)), columns=(*frame.columns, matched.column))
+        frame = replace(
+            frame, notes=tuple(dict.fromkeys(notes)), columns=(*frame.columns, matched.column)
+        )
     response = check_response(frame, table, asked.family, asked.link, asked.success)
     family = response.family
     if not frame.fixed.column_names:

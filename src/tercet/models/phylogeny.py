@@ -84,13 +84,20 @@ class Phylogeny:
         if not self.latent:
             size, angle = dispersion, entries[0] / dispersion if self.angled else np.pi / 2
         else:
-            size, angle = np.linalg.norm(entries), np.pi / 2
+            size, angle = float(np.linalg.norm(entries)), np.pi / 2
             if self.effects == 2:
                 angle = np.arctan2(*np.abs(entries))
         memory, variance = self.branches(angle * self.structured)
-        values, above = np.sqrt(variance) * rng.standard_normal(len(memory)), self.tree.parent.clip(0)
+        values, above = (
+            np.sqrt(variance) * rng.standard_normal(len(memory)),
+            self.tree.parent.clip(0),
+        )
         while above.any():  # Each pass doubles the stretch of ancestry that is summed.
-            values, memory, above = values + memory * values[above], memory * memory[above], above[above]
+            values, memory, above = (
+                values + memory * values[above],
+                memory * memory[above],
+                above[above],
+            )
         return size * values[self.tree.tips][self.tip_of_row]
 
     @cached_property

@@ -75,7 +75,9 @@ def describe_priors(priors: CoefficientPriors, spread: float) -> dict[str, str]:
         described |= _group_priors(model, block)
     for name in model.phylogeny.parameters if model.phylogeny else ():
         defaults = {SD: _sd_default(model, 1.0), "lambda": "uniform(0, 1)"}
-        described[name] = choice.written.get(name) or defaults.get(name, "uniform(0, 1) on 1/(1 + alpha × tree depth)")
+        described[name] = choice.written.get(name) or defaults.get(
+            name, "uniform(0, 1) on 1/(1 + alpha × tree depth)"
+        )
     if uses_spread and (model.gaussian or model.mixed):
         noise = "sigma²" if model.gaussian else f"{spread**2:.3g}"
         grouped = model.mixed and choice.scheme != "jzs"

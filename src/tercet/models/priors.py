@@ -57,7 +57,9 @@ def prior_tables(model: Model, coefficients: Sequence[PriorBlock], separated: bo
         block_first += [first] * size
         for number, part in enumerate(block.parts):
             parts.append([first + sum(block.parts[:number]), part])
-            part_rows.append(_sd_row(model, sd_names(block.term)[number], block.to_printed[number, number]))
+            part_rows.append(
+                _sd_row(model, sd_names(block.term)[number], block.to_printed[number, number])
+            )
             # A Wishart matrix with these degrees of freedom has LKJ(eta) correlations, and looks
             # the same after any rotation of a factor's contrasts.
             part_concentration.append((2 * eta + size - 1) / 2)

@@ -29,7 +29,9 @@ class PriorChoice:
         if (name, shapes) == ("uniform", (0, 1)):
             return 1.0, 1.0
         if name != "beta" or len(shapes) != 2 or not 0.1 <= min(shapes) <= max(shapes) <= 1e4:
-            raise InputError('The prior for lambda must be like "beta(2, 2)", with 0.1 to 10,000 inside.')
+            raise InputError(
+                'The prior for lambda must be like "beta(2, 2)", with 0.1 to 10,000 inside.'
+            )
         return shapes
 
 
