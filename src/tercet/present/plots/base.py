@@ -29,6 +29,11 @@ _FALLBACK_FONTS = (
 )  # fmt: skip
 
 
+def _spelt_out(text: str) -> str:
+    """A control character would make an SVG file unreadable."""
+    return "\n".join(map(without_controls, text.split("\n")))
+
+
 class PlainFigure(Figure):
     """Takes every label literally, whenever and by whom it was added."""
 
@@ -39,11 +44,14 @@ class PlainFigure(Figure):
             labels = axis.get_ticklabels(which="both")  # Ticks exist only once asked for.
             if axis.get_scale() != "linear":
                 powers.update(labels)
+            written = [label.get_text() for label in axis.get_ticklabels()]
+            if written != (safe := list(map(_spelt_out, written))):
+                axis.set_ticks(axis.get_ticklocs(), safe)  # Or drawing would restore them.
         installed = get_font_names()
         fonts = ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
         for text in set(self.findobj(Text)) - powers:
-            lines = map(without_controls, text.get_text().split("\n"))
-            text.set(text="\n".join(lines), parse_math=False, usetex=False, fontfamily=fonts)
+            safe_text = _spelt_out(text.get_text())
+            text.set(text=safe_text, parse_math=False, usetex=False, fontfamily=fonts)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             yield
