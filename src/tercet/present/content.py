@@ -7,7 +7,10 @@ from tercet.present.document import Section
 # By the record's class. Imported on first use, so that light commands do not wait for pandas.
 _PRESENTERS = {
     "Result": "result.result_sections",
+    "AnsweredRecord": "answered.answered_sections",
     "ComparisonRecord": "comparison.comparison_sections",
+    "SignalRecord": "signal.signal_sections",
+    "IndependentContrastsRecord": "signal.contrast_sections",
     "GroupTestsRecord": "groups.group_sections",
     "RuleRecord": "rule.rule_sections",
     "DiagnosticRecord": "diagnostic.diagnostic_sections",

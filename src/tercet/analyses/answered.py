@@ -1,0 +1,312 @@
+"""The shape of a fit, for analyses that are not one: three answers, each computed on first use.
+
+To subclass `Answered`:
+
+1. Check the input, then call `super().__init__(model, remarks)`. `question(...)` builds the
+   `model`. The remarks are notes already known, such as rows dropped.
+2. Override the hooks for which there is an honest answer. Each runs once, when first needed. Rows
+   are lists by name, and their missing ends are NaN. A term with no row is all NaN.
+
+   | `_tests`    | test, statistic, df, df_error, p | `_confidence` | estimate, se, df, statistic, p,
+   |             |                                  |               | lower, upper
+   | `_ratios`   | log_lr, df                       | `_support`    | estimate, lower, upper
+   | `_factors`  | log_bf, log_bf_error             | `_credible`   | by default, from `_draws`
+
+   Also `_maximum`, `_draws`, `_priors`, `_log_evidence` and `_methods`.
+3. A hook calls `self._note(text)` to say why a number is NaN or doubtful. That warns, and adds
+   the text to `.notes`.
+4. For printing, set `_title` and override `_facts`. Sentences that need formatted numbers belong
+   in present/: `_sentences` may import them from there.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from threading import RLock
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtri, expit
+
+from tercet.analyses.shown import Shown
+from tercet.answers.answer import lazy, make_table, warn
+from tercet.answers.answered_record import AnsweredRecord
+from tercet.answers.record import (
+    BayesRecord,
+    FrequentistRecord,
+    LikelihoodRecord,
+    ModelRecord,
+    TermRecord,
+)
+from tercet.arrays import Array
+from tercet.errors import InputError
+from tercet.inputs.hypothesis import holds
+from tercet.present.waiting import showing_progress
+
+Rows = Mapping[str, Sequence[Any]]
+DRAWS = (4, 2_500)  # A shape for independent draws, as chains × draws.
+
+
+def is_number(value: object, kind: type = Real) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def check_settings(level: float, prior_odds: float, seed: int) -> None:
+    if not (is_number(level) and 0 < level < 1):
+        raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    if not (is_number(prior_odds) and 0 < prior_odds < math.inf):
+        raise InputError(f"The prior odds must be a number above zero, not {prior_odds!r}.")
+    if not (is_number(seed, Integral) and seed >= 0):
+        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+
+
+def question(
+    formula: str, terms: Sequence[str], *, n: int, level: float, prior_odds: float, seed: int,
+    **known: Any,
+) -> ModelRecord:  # fmt: skip
+    """What was asked. `known` sets other fields: source, rows_in_table, response, family, link."""
+    check_settings(level, prior_odds, seed)
+    usual: dict[str, Any] = {
+        "source": "the table", "rows_in_table": n, "response": formula.partition("~")[0].strip(),
+        "family": "none", "link": "identity", "family_reason": None, "success": None,
+        "variance": None, "groupings": (),
+    }  # fmt: skip
+    tested = (TermRecord(name=t, kind="groups", coefficients=(), references={}) for t in terms)
+    return ModelRecord(
+        formula=formula, terms=tuple(tested), n=n, level=level, prior_odds=prior_odds, seed=seed,
+        **usual | known,
+    )  # fmt: skip
+
+
+def summarised(draws: Array, level: float) -> list[float]:
+    """A row of `_credible`, from independent draws."""
+    tail = (1 - level) / 2
+    ends = np.quantile(draws, [0.5, tail, 1 - tail])
+    return [draws.mean(), draws.std(ddof=1), *ends, np.mean(draws > 0), draws.size, 1.0]
+
+
+class Answered(Shown):
+    """An analysis with its three answers. Each table is computed when it is first used."""
+
+    _title = ""
+
+    def __init__(self, model: ModelRecord, remarks: Sequence[str] = ()) -> None:
+        self._model, self._remarks, self._lock = model, list(remarks), RLock()
+        self._noted: list[str] = []
+        self.n = model.n
+        self.frequentist, self.likelihood = _Frequentist(self), _Likelihood(self)
+        self.bayes = _Bayes(self)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        with self._lock, showing_progress(), np.errstate(all="ignore"):
+            yield
+
+    def _note(self, *notes: str) -> None:
+        self._noted += notes
+        warn(notes)
+
+    def _tests(self) -> Rows:
+        return {}
+
+    def _confidence(self) -> Rows:
+        return {}
+
+    def _ratios(self) -> Rows:
+        return {}
+
+    def _support(self) -> Rows:
+        return {}
+
+    def _maximum(self) -> tuple[float, float]:
+        """The log-likelihood at its maximum, and the number of parameters."""
+        return math.nan, math.nan
+
+    def _factors(self) -> Rows:
+        return {}
+
+    def _draws(self) -> dict[str, Array]:
+        return {}
+
+    def _credible(self) -> Rows:
+        """Rows of mean, sd, median, lower, upper, p_positive, ess and rhat."""
+        return {name: summarised(v, self._model.level) for name, v in self.bayes.draws.items()}
+
+    def _priors(self) -> dict[str, str]:
+        return {}
+
+    def _log_evidence(self) -> tuple[float, float]:
+        """With its numerical error."""
+        return math.nan, math.nan
+
+    def _methods(self) -> tuple[str, str, str]:
+        """How the frequentist, likelihood and Bayesian answers were reached."""
+        return "none", "maximum likelihood", "none"
+
+    def _facts(self) -> dict[str, str]:
+        """Lines under the title, by label."""
+        return {}
+
+    def _subject(self) -> tuple[str, str]:
+        """What leads the names of one term and of several in the verdicts."""
+        return "an effect of", "effects of"
+
+    def _sentences(self) -> list[str]:
+        """What to say after the verdicts."""
+        return []
+
+    def _by_term(self, rows: Rows) -> dict[str, Sequence[Any]]:
+        return {term.name: [] for term in self._model.terms} | dict(rows)
+
+    @lazy
+    def notes(self) -> list[str]:
+        """All that the user must know about the three answers."""
+        _ = self.frequentist.record, self.likelihood.record, self.bayes.record
+        # Sorted, so as not to depend on which table was asked for first.
+        return list(dict.fromkeys([*self._remarks, *sorted(self._noted)]))
+
+    @lazy
+    def record(self) -> AnsweredRecord:
+        """All three answers, as the printed result and `to_dict` read them."""
+        return AnsweredRecord(
+            model=self._model, frequentist=self.frequentist.record,
+            likelihood=self.likelihood.record, bayes=self.bayes.record, variance_shares=None,
+            notes=tuple(self.notes), title=self._title or self._model.formula, facts=self._facts(),
+            subject=self._subject(), sentences=tuple(self._sentences()),
+        )  # fmt: skip
+
+
+class _Answer:
+    def __init__(self, owner: Answered) -> None:
+        self._owner, self._working = owner, owner._working
+
+
+class _Frequentist(_Answer):
+    @lazy
+    def terms(self) -> pd.DataFrame:
+        """Each term's `test`, `statistic`, `df`, `df_error` and `p`."""
+        rows = self._owner._by_term(self._owner._tests())
+        return make_table(rows, ["test", "statistic", "df", "df_error", "p"])
+
+    @lazy
+    def coefficients(self) -> pd.DataFrame:
+        """Each `estimate`, `se`, `df`, `statistic` and `p`, and its interval `lower` to `upper`."""
+        columns = ["estimate", "se", "df", "statistic", "p", "lower", "upper"]
+        return make_table(self._owner._confidence(), columns)
+
+    @lazy
+    def record(self) -> FrequentistRecord:
+        return FrequentistRecord(
+            terms=self.terms, coefficients=self.coefficients, method=self._owner._methods()[0]
+        )
+
+
+class _Likelihood(_Answer):
+    @lazy
+    def terms(self) -> pd.DataFrame:
+        """`log_lr` for each term against the model without it, its `df`, and `delta_aic`."""
+        rows = self._owner._by_term(self._owner._ratios())
+        full = {name: [*row, 2 * (row[0] - row[1])] if row else [] for name, row in rows.items()}
+        return make_table(full, ["log_lr", "df", "delta_aic"])
+
+    @lazy
+    def coefficients(self) -> pd.DataFrame:
+        """Each `estimate`, and the `lower` and `upper` ends of its support interval."""
+        return make_table(self._owner._support(), ["estimate", "lower", "upper"])
+
+    @lazy
+    def _maximum(self) -> tuple[float, float]:
+        return self._owner._maximum()
+
+    @property
+    def loglik(self) -> float:
+        return self._maximum[0]
+
+    @property
+    def n_parameters(self) -> float:
+        return self._maximum[1]
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.n_parameters - self.loglik)
+
+    @property
+    def aicc(self) -> float:
+        k, spare = self.n_parameters, self._owner.n - self.n_parameters - 1
+        return self.aic + 2 * k * (k + 1) / spare if spare > 0 else math.nan
+
+    @property
+    def bic(self) -> float:
+        return self.n_parameters * math.log(self._owner.n) - 2 * self.loglik
+
+    @lazy
+    def record(self) -> LikelihoodRecord:
+        return LikelihoodRecord(
+            terms=self.terms, coefficients=self.coefficients, method=self._owner._methods()[1],
+            support=math.exp(chdtri(1, 1 - self._owner._model.level) / 2), loglik=self.loglik,
+            n_parameters=self.n_parameters, aic=self.aic, aicc=self.aicc, bic=self.bic,
+        )  # fmt: skip
+
+
+class _Bayes(_Answer):
+    @lazy
+    def terms(self) -> pd.DataFrame:
+        """`log_bf` for each term, its numerical `log_bf_error`, and the term's `probability`."""
+        rows = self._owner._by_term(self._owner._factors())
+        odds = math.log(self._owner._model.prior_odds)
+        full = {name: [*row, expit(row[0] + odds)] if row else [] for name, row in rows.items()}
+        return make_table(full, ["log_bf", "log_bf_error", "probability"])
+
+    @lazy
+    def coefficients(self) -> pd.DataFrame:
+        """`mean`, `sd`, `median`, the interval `lower` to `upper`, `p_positive`, `ess`, `rhat`."""
+        columns = ["mean", "sd", "median", "lower", "upper", "p_positive", "ess", "rhat"]
+        return make_table(self._owner._credible(), columns)
+
+    @lazy
+    def draws(self) -> dict[str, Array]:
+        """Each parameter's draws, as chains × draws."""
+        return self._owner._draws()
+
+    @lazy
+    def priors(self) -> dict[str, str]:
+        """Each term's and parameter's prior, in the user's units."""
+        return self._owner._priors()
+
+    @lazy
+    def _evidence(self) -> tuple[float, float]:
+        return self._owner._log_evidence()
+
+    @property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood, taking improper densities as 1 and 1/sigma."""
+        return self._evidence[0]
+
+    @property
+    def log_evidence_error(self) -> float:
+        return self._evidence[1]
+
+    def probability(self, hypothesis: str) -> float:
+        """The posterior probability of a statement such as "difference > 2"."""
+        if not self.draws:
+            raise InputError("This analysis has no posterior. Its notes say why.")
+        return float(holds(hypothesis, self.draws).mean())
+
+    def to_arviz(self) -> Any:
+        """The draws as ArviZ holds them. Needs the "arviz" extra."""
+        from tercet.answers.export import to_arviz
+
+        return to_arviz(self.draws)
+
+    @lazy
+    def record(self) -> BayesRecord:
+        table, factors = self.coefficients, self.terms
+        rough = factors["log_bf_error"] > np.maximum(0.05, 0.01 * factors["log_bf"].abs())
+        return BayesRecord(
+            coefficients=table, terms=factors, method=self._owner._methods()[2],
+            priors=self.priors, log_evidence=self.log_evidence,
+            log_evidence_error=self.log_evidence_error, imprecise_terms=tuple(factors.index[rough]),
+            unconverged=tuple(table.index[(table["ess"] < 1_000) | (table["rhat"] >= 1.01)]),
+        )  # fmt: skip

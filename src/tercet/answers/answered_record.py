@@ -1,0 +1,13 @@
+"""The result of an analysis that has a fit's three answers, but a title and words of its own."""
+
+from dataclasses import dataclass
+
+from tercet.answers.record import Result
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AnsweredRecord(Result):
+    title: str
+    facts: dict[str, str]
+    subject: tuple[str, str]  # Leads one term's name, and several: "an effect of", "effects of".
+    sentences: tuple[str, ...]

@@ -1,0 +1,26 @@
+"""The sections of a classic test, means or contrasts: a fit's, under a title of their own."""
+
+from tercet.answers.answered_record import AnsweredRecord
+from tercet.present.document import Facts, Section, Table, bulleted
+from tercet.present.meaning import _evidence
+from tercet.present.model import rows_used
+from tercet.present.result import answer_sections, terms_section
+from tercet.present.verdicts import verdicts
+
+
+def answered_sections(record: AnsweredRecord) -> list[Section]:
+    model = record.model
+    facts = record.facts | {"Rows": record.facts.get("Rows", rows_used(model))}
+    sections = [Section(record.title, [Facts([pair for pair in facts.items() if pair[1]])])]
+    if model.terms:
+        blocks = [
+            Table([column for column in block.columns if column.heading != "Read as"])
+            if isinstance(block, Table)
+            else block
+            for block in terms_section(record).blocks
+        ]
+        sections.append(Section("Test" if len(model.terms) == 1 else "Tests", blocks))
+    evidence = [_evidence(record, term.name) for term in model.terms]
+    meaning = [*verdicts(evidence, *record.subject), *record.sentences]
+    sections += answer_sections(record)
+    return sections + bulleted("Notes", record.notes) + bulleted("What it means", meaning)
