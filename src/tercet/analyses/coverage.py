@@ -54,7 +54,8 @@ class Coverage(Shown):
 
 def leading_parameter(names: Sequence[str]) -> str:
     """The one that a plot shows unless asked for another."""
-    return next((name for name in names if name != "Intercept"), names[0])
+    lesser = ("Intercept", "sigma", "shape", "sd", "cor")
+    return next((name for name in names if name.split("(")[0] not in lesser), names[0])
 
 
 def coverage_study(

@@ -38,7 +38,7 @@ class Diagnostic(Shown):
 
     def update(self, results: Any) -> "Diagnostic":
         """After one or more further results, such as "positive" or "++-"."""
-        seen = [*self.record.results, *_read_results(results)]
+        seen: Any = [*self.record.results, *_read_results(results)]
         return diagnostic(**self._arguments | {"results": seen})
 
     def plot(self, kind: str = "both") -> "Figure":

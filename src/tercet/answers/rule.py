@@ -67,7 +67,8 @@ def apply_rule(
     prior: dict[str, float], observations: Sequence[Observation], notes: Iterable[str]
 ) -> RuleRecord:
     log_prior = [log_of(value) for value in prior.values()]
-    logs, joint, total, steps = [0.0] * len(prior), log_prior, 0.0, []
+    logs, joint, total = [0.0] * len(prior), log_prior, 0.0
+    steps: list[Step] = []
     for position, observation in enumerate(observations, 1):
         logs = [x + log_of(value) for x, value in zip(logs, observation.likelihoods, strict=True)]
         joint = [x + y for x, y in zip(log_prior, logs, strict=True)]

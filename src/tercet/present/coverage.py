@@ -28,7 +28,10 @@ def coverage_sections(record: CoverageRecord) -> list[Section]:
         f"the time. {_WHY_SHORT[mode]}"
         for mode, names in record.short.items()
         if names
-    ] or [f"No interval falls short of {level} by more than simulation error can explain."]
+    ] or [
+        f"With {record.repeats:,} studies, no interval falls clearly short of {level}. More "
+        "repeats can reveal smaller shortfalls."
+    ]
     heading = f"How often {level} intervals held the truth, in {record.repeats:,} simulated studies"
     return [
         Section(heading, [Table(columns), Paragraph("± is the Monte Carlo standard error.")]),

@@ -44,7 +44,8 @@ def steps_figure(record: RuleRecord) -> Figure:
     else:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="Observation", ylabel="Probability", ylim=(-0.02, 1.02))
-    figure.legend(axes.lines, [name[:40] for name in names], loc="outside right", frameon=False)
+    labels = [name[:40] for name in names]
+    figure.legend(axes.lines, labels, loc="outside right center", frameon=False)
     return figure
 
 
