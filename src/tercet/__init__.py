@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from tercet.analyses.compare import Comparison, compare
     from tercet.analyses.diagnostic import diagnostic
     from tercet.analyses.fit import Fit, fit
+    from tercet.analyses.independent_contrasts import independent_contrasts
+    from tercet.analyses.signal import signal
     from tercet.inputs.reading import read_table
     from tercet.inputs.tree_reading import read_tree
 
@@ -23,8 +25,10 @@ __all__ = [
     "compare",
     "diagnostic",
     "fit",
+    "independent_contrasts",
     "read_table",
     "read_tree",
+    "signal",
 ]
 
 # Imported on first use, so that --help and light commands do not wait for Numba.
@@ -36,6 +40,8 @@ _HOMES = {
     "Fit": "analyses.fit",
     "fit": "analyses.fit",
     "read_table": "inputs.reading",
+    "signal": "analyses.signal",
+    "independent_contrasts": "analyses.independent_contrasts",
     "read_tree": "inputs.tree_reading",
 }
 

@@ -14,6 +14,8 @@ from tercet.present.characters import without_controls
 _HOMES = {
     "fit": "fitting",
     "compare": "fitting",
+    "signal": "trees",
+    "pic": "trees",
     "bayes": "probability",
     "diagnostic": "probability",
 }

@@ -82,10 +82,17 @@ def _fits(
     encoding: str | None,
     prior: Sequence[str],
     priors: str | None,
+    tree: str | None,
+    tree_index: int | None,
     **model_options: Any,
 ) -> list[Any]:
     chosen = chosen_priors(prior, priors)
     table = tc.read_table(data, sheet=sheet, decimal=decimal, missing=missing, encoding=encoding)
+    model_options = {name: value for name, value in model_options.items() if value is not None}
+    if tree is not None:
+        model_options["tree"] = tc.read_tree(tree, index=tree_index)
+    elif tree_index is not None:
+        raise InputError("--tree-index chooses a tree from the file of --tree. Give that too.")
     if isinstance(chosen, dict) and len(formulas) > 1:
         from tercet.analyses.compare import with_own_priors
 

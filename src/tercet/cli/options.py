@@ -23,6 +23,22 @@ def together(*options: Decorator) -> Decorator:
     return add_all
 
 
+prior_odds_option = click.option(
+    "--prior-odds",
+    metavar="ODDS",
+    default=1.0,
+    show_default=True,
+    help="Odds on each term before seeing the data.",
+)
+tree_options = together(
+    click.option("--tree", metavar="FILE", help="The species' phylogeny, as Newick or NEXUS."),
+    click.option(
+        "--species",
+        metavar="COLUMN",
+        help="Species' names. Default: the column that matches the tree.",
+    ),
+    click.option("--tree-index", metavar="N", type=int, help="Which tree of a file with several."),
+)
 model_options = together(
     click.option(
         "--family",
@@ -40,18 +56,16 @@ model_options = together(
         help='A prior in your own units, such as "dose=normal(0, 2)". Repeatable.',
     ),
     click.option("--priors", type=click.Choice(PRIOR_SETS), help="A whole set of priors."),
-    click.option(
-        "--prior-odds",
-        metavar="ODDS",
-        default=1.0,
-        show_default=True,
-        help="Odds on each term before seeing the data.",
-    ),
+    prior_odds_option,
     click.option(
         "--quadrature",
         metavar="NODES",
         type=int,
         help="For one random intercept; 1 is Laplace. Default: as many as needed.",
+    ),
+    tree_options,
+    click.option(
+        "--evolution", metavar="MODEL", help="With --tree: lambda (default), brownian or ou."
     ),
 )
 level_option = click.option(

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import NoReturn
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class Unquoted:
             if found == "[":
                 start = self._end_of_nested_comment(text, match.start())
             elif len(found) == 1:
-                self._refuse_unpaired(text, match.start())
+                raise self._unpaired(text, match.start())
             elif found[0] != "[":
                 pieces.append(f"\0{len(self._names)}\0")
                 self._names.append(found[1:-1].replace("''", "'"))
@@ -53,11 +52,11 @@ class Unquoted:
             level += 1 if bracket[0] == "[" else -1
             if not level:
                 return bracket.end()
-        self._refuse_unpaired(text, start)
+        raise self._unpaired(text, start)
 
-    def _refuse_unpaired(self, text: str, at: int) -> NoReturn:
+    def _unpaired(self, text: str, at: int) -> InputError:
         line = text.count("\n", 0, at) + 1
-        raise InputError(
+        return InputError(
             f"In line {line} of {self.source}, the {text[at]} that begins "
             f"{quote(text[at : at + 30])} has no partner. Pair it or remove it."
         )
@@ -92,7 +91,7 @@ def parse_newick(text: str, file: Unquoted) -> tuple[Indices, Array, Indices, li
     refuse(np.flatnonzero(before_open & ~begins), missing_comma)
     if "".join(words[before_open].tolist()).strip():
         refuse(
-            [at for at in np.flatnonzero(before_open) if words[at].strip()],
+            [at for at in np.flatnonzero(before_open).tolist() if words[at].strip()],
             "a name is followed by a bracket. Add a comma, or put the name in 'quotes'",
         )
     refuse(np.flatnonzero(begins & (level == 0))[1:], "a comma lies outside all the brackets")

@@ -12,7 +12,7 @@ from tercet.inputs.columns import Contents, Labels, Numbers, RawColumn, Text
 from tercet.inputs.conventions import Context, Options
 from tercet.inputs.measurements import checked_numbers, declared_missing
 from tercet.inputs.numerals import is_number, parse_plain_column, proven_marks
-from tercet.inputs.written import WrittenColumn
+from tercet.inputs.written import WrittenColumn, plain_names
 
 __all__ = ["Labels", "Numbers", "Table"]
 
@@ -133,7 +133,7 @@ def _as_what_it_holds(contents: Contents, context: Context) -> Numbers | Labels:
 
 def _as_labels(contents: Contents, context: Context) -> Labels:
     if isinstance(contents, Text):
-        return WrittenColumn(contents, context).labels()
+        return plain_names(contents, context) or WrittenColumn(contents, context).labels()
     present = ~np.isnan(declared_missing(contents.astype(np.float64), context))
     values, inverse = np.unique(contents[present], return_inverse=True)
     codes = np.full(len(contents), -1, dtype=np.intp)

@@ -16,7 +16,6 @@ from tercet.inputs.newick import Unquoted, parse_newick
 from tercet.inputs.tree import Tree
 
 _COMMAND = re.compile(r"\s*(translate|u?tree|taxlabels|begin)\s", re.IGNORECASE)
-_UNTIDY = re.compile(r"[^!-~ ]")
 
 
 def read_tree(source: Any, *, index: int | None = None) -> Tree:
@@ -51,7 +50,8 @@ def read_tree(source: Any, *, index: int | None = None) -> Tree:
 def name_keys(names: Sequence[str]) -> list[str]:
     """Names as they are compared: Newick writes a space as an underscore."""
     joined = "|".join(names).replace("_", " ")
-    is_tidy = not (_UNTIDY.search(joined) or any(s in f"|{joined}|" for s in ("  ", "| ", " |")))
+    is_tidy = joined.isascii() and joined.isprintable()
+    is_tidy = is_tidy and not any(stray in f"|{joined}|" for stray in ("  ", "| ", " |"))
     if is_tidy and len(keys := joined.split("|")) == len(names):
         return keys
     return [tidy(name.replace("_", " ")) for name in names]
@@ -102,9 +102,10 @@ def _decode(content: bytes | str, name: str) -> tuple[str, str]:
     if isinstance(content, bytes):
         is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
         try:
-            content = content.decode("utf-16" if is_wide else "utf-8")
+            text = content.decode("utf-16" if is_wide else "utf-8")
         except UnicodeError:
-            content = content.decode("cp1252", errors="replace")
+            text = content.decode("cp1252", errors="replace")
+        content = text
     if "\0" in content:
         raise InputError(f"Cannot read {name}: it is not text. Save it as Newick or NEXUS.")
     return content.removeprefix("\ufeff"), name
@@ -130,7 +131,7 @@ def _nexus_trees(statements: list[str], file: Unquoted) -> list[tuple[str, dict[
                 raise InputError(
                     f"The translate table of {file.source} gives no name for {quote(lone[0])}."
                 )
-            translation = {label: name for label, name in pairs}
+            translation = {pair[0]: pair[1] for pair in pairs}
         else:
             trees.append((rest.partition("=")[2], translation))
     return trees

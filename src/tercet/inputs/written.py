@@ -39,6 +39,37 @@ _BOOLEANS = {"TRUE", "True", "true", "FALSE", "False", "false"}
 _UNUSUAL_MISSING = MISSING_AMONG_NUMBERS - {"NA", "NaN", "nan"}
 _NUMBER_WITH_UNIT = re.compile(r"([-−]?[$€£¥]? ?)[-−]?\d[\d.,' ]*([^\d_]{0,12}[23]?|± ?[\d.,]+)")
 _PLAIN_NUMERAL = re.compile(r"[-+]?\d+(?:\.0*)?")
+_PLAIN_NAMES = re.compile(r"(?:[A-Za-z][!-~]*+(?: [!-~]++)*+(?<![.,;])\n)++")
+_NOT_NAMES = {"true", "false", "inf", "infinity", *map(str.lower, MISSING_AMONG_NUMBERS)}
+_LIKE_DATE_OR_ERROR = re.compile(
+    r"\n(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec|err:)"
+    r"[a-z]*+[^\n\d]{0,14}\d"
+)
+
+
+def plain_names(text: Text, context: Context) -> Labels | None:
+    """Labels from cells that are clearly just names, such as species. None if they need examining.
+
+    Checking them all at once is ten times quicker.
+    """
+    cells = text.spellings
+    if text.is_categorical or context.options.missing or not cells:
+        return None
+    joined = "\n".join(cells)
+    folded = joined.lower()
+    distinct = set(folded.split("\n"))
+    if not (
+        len(distinct) == len(cells) == joined.count("\n") + 1
+        and _PLAIN_NAMES.fullmatch(f"{joined}\n")
+        and distinct.isdisjoint(_NOT_NAMES)
+        and not _LIKE_DATE_OR_ERROR.search(f"\n{folded}")
+        and np.bincount(text.codes, minlength=len(cells)).all()
+    ):
+        return None
+    order = sorted(range(len(cells)), key=cells.__getitem__)
+    ranks = np.empty(len(cells), np.intp)
+    ranks[order] = np.arange(len(cells))
+    return Labels(ranks[text.codes], tuple(map(cells.__getitem__, order)))
 
 
 class WrittenColumn:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from tercet.answers.record import Result
+from tercet.answers.record import Result, TermRecord
 from tercet.present import numbers
 from tercet.present.effects import effect_size
 from tercet.present.phrases import counted, listed
-from tercet.present.verdicts import Evidence, verdicts
+from tercet.present.verdicts import Evidence, signal_verdicts, verdicts
 
 _MOST_EFFECT_SIZES = 3
 
@@ -19,29 +20,53 @@ _VISIBLE_SHARE_OF_INTERVAL = 0.08
 def meaning(result: Result) -> list[str]:
     if not result.model.terms:
         return ["The model has no terms to test: the estimates describe all the rows together."]
-    evidence = [
-        Evidence(
-            term.name,
-            result.frequentist.terms["p"].get(term.name, math.nan),
-            result.likelihood.terms["delta_aic"].get(term.name, math.nan),
-            result.bayes.terms["log_bf"].get(term.name, math.nan),
-            1 - result.model.level,
-        )
-        for term in result.model.terms
-    ]
+    effects = [term for term in result.model.terms if term.kind != "variance"]
+    evidence = [_evidence(result, term.name) for term in effects]
+    trait = "the residuals" if effects else result.model.response
     return [
         *verdicts(evidence, "an effect of", "effects of"),
-        *_effect_sizes(result, evidence),
+        *_effect_sizes(result, effects, evidence),
         *_parts_of_higher_terms(result),
+        *phylogeny_verdicts(result, trait),
         *_pull_of_the_prior(result),
     ]
 
 
-def _effect_sizes(result: Result, evidence: Sequence[Evidence]) -> list[str]:
+def phylogeny_verdicts(result: Result, trait: str) -> Iterator[str]:
+    if not result.model.tree:
+        return
+    yield from signal_verdicts(replace(_evidence(result, "phylogeny"), name="the tree"), trait)
+    estimates = result.likelihood.coefficients
+    if "lambda" in estimates.index:
+        value, lower, upper = (numbers.decimals(end, 2) for end in estimates.loc["lambda"])
+        yield (
+            f"Lambda is {value} (support {lower} to {upper}). At 0, relatives are no more alike "
+            "than other species; at 1, they are as alike as under Brownian motion."
+        )
+    elif "alpha" in estimates.index and 0 < (alpha := estimates["estimate"]["alpha"]) < math.inf:
+        yield (
+            f"Half of an ancestor's deviation is lost in {numbers.number(math.log(2) / alpha)} "
+            "units of branch length (the half-life, log(2)/alpha)."
+        )
+
+
+def _evidence(result: Result, name: str) -> Evidence:
+    return Evidence(
+        name,
+        result.frequentist.terms["p"].get(name, math.nan),
+        result.likelihood.terms["delta_aic"].get(name, math.nan),
+        result.bayes.terms["log_bf"].get(name, math.nan),
+        1 - result.model.level,
+    )
+
+
+def _effect_sizes(
+    result: Result, terms: Sequence[TermRecord], evidence: Sequence[Evidence]
+) -> list[str]:
     """Those with the smallest p. Among several terms, only the significant ones earn a line."""
     sizes = [
         (item.p, size)
-        for item, term in zip(evidence, result.model.terms, strict=True)
+        for item, term in zip(evidence, terms, strict=True)
         if (item.significant or len(evidence) <= 2) and (size := effect_size(result, term))
     ]
     chosen = sorted(sizes)[:_MOST_EFFECT_SIZES]
@@ -63,7 +88,9 @@ def _parts_of_higher_terms(result: Result) -> Iterator[str]:
 
 
 def _pull_of_the_prior(result: Result) -> Iterator[str]:
-    names = [name for term in result.model.terms for name in term.coefficients]
+    names = [
+        name for term in result.model.terms if term.kind != "variance" for name in term.coefficients
+    ]
     rows = result.likelihood.coefficients.reindex(names)
     posterior = result.bayes.coefficients.drop(list(result.bayes.unconverged), errors="ignore")
     medians = posterior["median"].reindex(rows.index)

@@ -12,7 +12,8 @@ def model_section(model: ModelRecord) -> Section:
         ("Family", _family(model)),
         ("Success", model.success),
         ("Variance", model.variance),
-        ("Rows", _rows(model)),
+        ("Rows", rows_used(model)),
+        ("Tree", model.tree),
         *(
             ("" if position else "Design", _grouping(grouping))
             for position, grouping in enumerate(model.groupings)
@@ -28,7 +29,7 @@ def _family(model: ModelRecord) -> str:
     return model.family + link + reason
 
 
-def _rows(model: ModelRecord) -> str:
+def rows_used(model: ModelRecord) -> str:
     used = "all" if model.n == model.rows_in_table else f"{model.n:,} of the"
     return f"{used} {model.rows_in_table:,} in {model.source}"
 
@@ -47,7 +48,7 @@ def _grouping(grouping: GroupingRecord) -> str:
 
 def _replication(model: ModelRecord) -> str:
     terms_at = defaultdict(list)
-    for term in model.terms:
+    for term in (term for term in model.terms if term.kind != "variance"):
         where = (
             f"only between the {term.replicates:,} units of {term.replicated_in}"
             if term.replicated_in

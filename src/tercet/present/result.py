@@ -25,16 +25,25 @@ _SCALES = {
 def result_sections(result: Result) -> list[Section]:
     sections = [model_section(result.model)]
     if result.model.terms:
-        sections.append(_terms(result))
-    sections += [_estimates(result), _methods(result)]
+        sections.append(terms_section(result))
+    sections += answer_sections(result)
+    return sections + bulleted("Notes", result.notes) + bulleted("What it means", meaning(result))
+
+
+def answer_sections(result: Result) -> list[Section]:
+    """The estimates, and how each answer reached them."""
+    has_estimates = result.likelihood.coefficients.notna().any(axis=None)
+    has_estimates |= not result.frequentist.coefficients.empty
+    sections = [_estimates(result)] if has_estimates else []
+    sections.append(_methods(result))
     if result.variance_shares is not None:
         sections.append(columns.variance_shares_section(result.variance_shares, result.model.level))
     if result.bayes.priors:
         sections.append(_priors(result))
-    return sections + bulleted("Notes", result.notes) + bulleted("What it means", meaning(result))
+    return sections
 
 
-def _terms(result: Result) -> Section:
+def terms_section(result: Result) -> Section:
     model = result.model
     names = [term.name for term in model.terms]
     bayes = result.bayes.terms.reindex(names)
@@ -84,6 +93,8 @@ def _estimates(result: Result) -> Section:
         intervals(f"Support{cutoff}", ends[1]),
         columns.flagged(intervals(f"{level} credible", ends[2]), names, result.bayes.unconverged),
     ]
+    if result.frequentist.coefficients.empty:
+        del table[2]
     table[2:] = [
         replace(column, terse=[cell.replace(" to ", ", ") for cell in column.cells])
         for column in table[2:]

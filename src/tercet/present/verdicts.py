@@ -47,6 +47,25 @@ class Verdict(Enum):
     UNTESTED = "These data give no test of {subject}."
 
 
+# Where the sentences about effects would mislead.
+_OF_SIGNAL = {
+    Verdict.ONLY_P: "Weak evidence for {subject}: p < {threshold}, but a Bayes factor under 3.",
+    Verdict.ONLY_BAYES: (
+        "The answers differ on {subject}: the Bayes factor favours it, but p is not below "
+        "{threshold}. Treat it as a lead to follow up."
+    ),
+    Verdict.OPPOSED: (
+        "The answers differ on {subject}: p < {threshold}, but the Bayes factor is against it. "
+        "Any signal is weaker than the prior expects, or lies only among the closest relatives."
+    ),
+    Verdict.UNDECIDED: "No clear evidence for or against {subject}: these data cannot tell.",
+    Verdict.NOT_SIGNIFICANT: (
+        "No clear evidence for {subject} (p is not below {threshold}), which does not rule it out."
+    ),
+    Verdict.AGAINST: "{Strength} evidence against {subject}. A weak signal remains possible.",
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Evidence:
     """The three answers about one term."""
@@ -90,14 +109,27 @@ def verdicts(terms: Sequence[Evidence], one: str, several: str) -> Iterator[str]
     order = list(Verdict)
     for verdict, word in sorted(sharing, key=lambda key: order.index(key[0])):
         group = sharing[verdict, word]
-        aic_agrees = all(term.delta_aic > 0 for term in group)
-        yield verdict.value.format(
-            Strength=word.capitalize(),
-            subject=f"{one if len(group) == 1 else several} {_names(group)}",
-            agreeing="all three answers" if aic_agrees else "p and the Bayes factor",
-            threshold=f"{group[0].threshold:.3g}",
+        yield _filled(
+            verdict.value, group, f"{one if len(group) == 1 else several} {_names(group)}"
         )
     yield from _where_aic_differs(terms)
+
+
+def signal_verdicts(tree: Evidence, trait: str) -> Iterator[str]:
+    """As `verdicts`, for whether `trait` follows the tree."""
+    sentence = _OF_SIGNAL.get(tree.verdict, tree.verdict.value)
+    yield _filled(sentence, [tree], f"phylogenetic signal in {trait}")
+    yield from _where_aic_differs([tree])
+
+
+def _filled(sentence: str, group: Sequence[Evidence], subject: str) -> str:
+    aic_agrees = all(term.delta_aic > 0 for term in group)
+    return sentence.format(
+        Strength=strength(group[0].log_bf).capitalize(),
+        subject=subject,
+        agreeing="all three answers" if aic_agrees else "p and the Bayes factor",
+        threshold=f"{group[0].threshold:.3g}",
+    )
 
 
 def _strongest_first(term: Evidence) -> int:

@@ -1,0 +1,79 @@
+"""False-positive rates on trees.
+
+Each test should give p < 0.05 in 3-7% of data sets on 30 tips. Traits have no structure, except
+where a covariate is tested with both variables following the tree.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from false_positives import HIGHEST, LEVEL, LOWEST
+from study import Row, generator
+
+import tercet as tc
+
+TIPS, REPLICATES = 30, 2000
+NAMES = [f"t{i}" for i in range(TIPS)]
+
+
+@dataclass(frozen=True)
+class Cell:
+    test: str  # "K", "parsimony", or a term of y ~ x.
+    shape: str  # "birth", with times between splits as under pure birth, or "coalescent".
+    lam: float = 0.0
+    frequencies: tuple[float, ...] = ()
+
+    @property
+    def name(self):
+        states = "/".join(f"{share:.0%}" for share in self.frequencies)
+        return f"{self.test}, {self.shape} tree, {states or f'lambda {self.lam:g}'}"
+
+
+def cells():
+    for shape in ("birth", "coalescent"):
+        yield from (Cell(test, shape) for test in ("K", "phylogeny"))
+        for frequencies in [(0.5, 0.5), (0.8, 0.2), (0.5, 0.3, 0.2)]:
+            yield Cell("parsimony", shape, frequencies=frequencies)
+        yield from (Cell("x", shape, lam) for lam in (0, 0.5, 1))
+
+
+def random_tree(shape):
+    """Newick text, and the tips' correlations under Brownian motion."""
+    rng, time, split = generator(shape), 0.0, np.zeros((TIPS, TIPS))
+    clades = [(name, 0.0, [tip]) for tip, name in enumerate(NAMES)]
+    while len(clades) > 1:
+        time += rng.exponential() / len(clades) / (1 if shape == "birth" else len(clades) - 1)
+        pair = [clades.pop(rng.integers(len(clades))) for _ in range(2)]
+        (_, _, left), (_, _, right) = pair
+        split[np.ix_(left, right)] = split[np.ix_(right, left)] = time
+        text = ",".join(f"{clade}:{time - height}" for clade, height, _ in pair)
+        clades.append((f"({text})", time, left + right))
+    return clades[0][0] + ";", 1 - split / time
+
+
+def _p(cell, tree, root, replicate):
+    rng = generator(cell.name, replicate)
+    x, y = rng.normal(size=(2, TIPS)) @ root.T
+    if cell.test in ("x", "phylogeny"):
+        fit = tc.fit("y ~ x", {"s": NAMES, "x": x, "y": y}, tree=tree, seed=replicate)
+        return fit.frequentist.terms["p"][cell.test]
+    if cell.frequencies:
+        counts = np.round(np.multiply(cell.frequencies, TIPS)).astype(int)
+        y = rng.permutation(np.repeat(list("abc")[: len(counts)], counts))
+    found = tc.signal("y", {"s": NAMES, "y": y}, tree=tree, permutations=999, seed=replicate)
+    return found.frequentist.terms["p"]["phylogeny"]
+
+
+def _row(replicates, cell):
+    text, shared = random_tree(cell.shape)
+    tree = tc.read_tree(text)
+    root = np.linalg.cholesky(cell.lam * shared + (1 - cell.lam) * np.eye(TIPS))
+    p = np.array([_p(cell, tree, root, replicate) for replicate in range(replicates)])
+    rate = (p < LEVEL).mean()
+    shown = {"Test": cell.name, "Data sets": str(replicates), "Rejected": f"{rate:.1%}"}
+    return Row(shown, LOWEST <= rate <= HIGHEST and not np.isnan(p).any())
+
+
+def rows(options):
+    return options.each(partial(_row, options.replicates or REPLICATES), cells())
