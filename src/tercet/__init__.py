@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tercet.analyses.fit import Fit, fit
     from tercet.analyses.independent_contrasts import independent_contrasts
     from tercet.analyses.signal import signal
+    from tercet.analyses.written import model
     from tercet.inputs.reading import read_table
     from tercet.inputs.tree_reading import read_tree
 
@@ -25,6 +26,7 @@ __all__ = [
     "compare",
     "diagnostic",
     "fit",
+    "model",
     "independent_contrasts",
     "read_table",
     "read_tree",
@@ -39,6 +41,7 @@ _HOMES = {
     "compare": "analyses.compare",
     "Fit": "analyses.fit",
     "fit": "analyses.fit",
+    "model": "analyses.written",
     "read_table": "inputs.reading",
     "signal": "analyses.signal",
     "independent_contrasts": "analyses.independent_contrasts",

@@ -18,6 +18,7 @@ _HOMES = {
     "pic": "trees",
     "bayes": "probability",
     "diagnostic": "probability",
+    "model": "written",
 }
 
 

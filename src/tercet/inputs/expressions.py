@@ -13,6 +13,13 @@ MAX_LENGTH = 20_000
 MAX_DEPTH = 50
 
 
+class Unreadable(InputError):
+    """Text that does not parse. A caller that cut it from a longer text can say where it lay."""
+
+    problem: str
+    position: int
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Node:
     """Part of an expression. Nodes are equal when they differ only in how they were typed."""
@@ -332,7 +339,14 @@ class _Parser:
         return self._error(problem, token.start)
 
     def _error(self, problem: str, position: int) -> InputError:
-        first = max(self.text.rfind("\n", 0, position) + 1, position - 50)
-        excerpt = self.text[first : first + 74].split("\n")[0].replace("\t", " ")
-        pointer = " " * (position - first) + "^"
-        return InputError(f"Cannot read the {self.what}: {problem}.\n    {excerpt}\n    {pointer}")
+        shown = pointing_at(self.text, position)
+        error = Unreadable(f"Cannot read the {self.what}: {problem}.\n{shown}")
+        error.problem, error.position = problem, position
+        return error
+
+
+def pointing_at(text: str, position: int) -> str:
+    """The line that holds this position, with a mark beneath it."""
+    first = max(text.rfind("\n", 0, position) + 1, position - 50)
+    excerpt = text[first : first + 74].split("\n")[0].replace("\t", " ")
+    return f"    {excerpt}\n    {' ' * (position - first)}^"

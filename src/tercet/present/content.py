@@ -12,6 +12,8 @@ _PRESENTERS = {
     "SignalRecord": "signal.signal_sections",
     "IndependentContrastsRecord": "signal.contrast_sections",
     "GroupTestsRecord": "groups.group_sections",
+    "WrittenResult": "written.written_sections",
+    "PosteriorRecord": "written.posterior_sections",
     "RuleRecord": "rule.rule_sections",
     "DiagnosticRecord": "diagnostic.diagnostic_sections",
     "CoverageRecord": "coverage.coverage_sections",

@@ -1,0 +1,247 @@
+"""The maximum of a written model's likelihood, and profiles of whatever the model reports."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tercet.arrays import Array, Indices, Mask
+from tercet.engines.bare.newton import Peak, covariance_root, curvature, distances_to_fall, search
+from tercet.engines.optimise import Optimum, positive_inverse
+from tercet.engines.profile import Profile
+from tercet.engines.sampler import stream
+from tercet.errors import InputError
+from tercet.models.written.graph import from_link
+from tercet.models.written.space import Space, to_link
+from tercet.models.written.tape import Tape, gather, leaf, reach
+
+_EDGE = 25.0  # A log or logit that has moved this far has reached the end of its range.
+
+
+def impossible() -> InputError:
+    return InputError(
+        "The data are impossible at every parameter value tried. Look for a log or root of a "
+        "negative number, a probability above 1, probabilities that do not sum to 1, or a prior "
+        "that rules out what the data need."
+    )
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A log-likelihood in z, where the moving coordinates are origin + scale × z."""
+
+    tape: Tape
+    origin: Array
+    moving: Indices
+    scale: Array
+    edges: Array  # ±1 where the maximum is at that end of a coordinate's range, else 0.
+    patience: int = 1
+
+    def fresh(self) -> "Scaled":
+        return self
+
+    def loosen(self, x: Array) -> Array:
+        return np.where(self.edges * x > 0, 0.0, x)
+
+    def point(self, z: Array) -> Array:
+        point = self.origin.copy()
+        point[self.moving] += self.scale * z
+        return point
+
+    def __call__(self, x: Array) -> tuple[float, Array]:
+        values, slopes = self.tape.gradient(self.point(x)[None])
+        return float(values[0]), slopes[0, self.moving] * self.scale
+
+    def curvature(self, x: Array) -> Array:
+        widths = np.ones(len(self.origin))
+        widths[self.moving] = 0.1 * self.scale
+        matrix = curvature(self.tape, self.point(x), widths)[np.ix_(self.moving, self.moving)]
+        return matrix * np.outer(self.scale, self.scale)
+
+    def optimum(self, z: Array) -> Optimum:
+        return Optimum(z, *self(z), positive_inverse(self.curvature(z)), True)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """The profile of one reported value, about one peak."""
+
+    profile: Profile
+    origin: float
+    scale: float
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    def _value(self, z: float) -> float:
+        return float(from_link(self.origin + self.scale * z, self.lower, self.upper)[0])
+
+    def _limit(self, side: int) -> float:
+        if math.isinf(self.lower) and math.isinf(self.upper):
+            return math.inf
+        return max(side * self.profile.centre, 0) + _EDGE / self.scale
+
+    def bound(self, side: int, drop: float) -> float:
+        limit = self._limit(side)
+        z = self.profile.bound(side, drop, limit)
+        return (self.lower, self.upper)[side > 0] if side * z >= limit else self._value(z)
+
+    def at(self, value: float) -> float:
+        link = float(to_link(np.float64(value), self.lower, self.upper))  # type: ignore[arg-type]
+        link = link if math.isfinite(link) else math.copysign(_EDGE, link) + self.origin
+        return self.profile.at((link - self.origin) / self.scale).value
+
+    def escapes(self, side: int) -> bool:
+        """Whether the likelihood never falls on this side."""
+        far = self.profile.centre + side * 4.0
+        return self.profile.flat and self.profile.at(far).value > self.profile.best.value - 1e-5
+
+
+class Maximum:
+    def __init__(self, space: Space, seed: int) -> None:
+        self.space, self.seed, self.graph = space, seed, space.linked
+        self.tape = Tape(self.graph.log_likelihood)
+        self.free: Mask = np.isin(np.arange(self.graph.size), list(reach([self.graph.log_likelihood])))
+        self.moving = np.flatnonzero(self.free)
+        self._quantities: dict[str, list[Quantity]] = {}
+
+    @cached_property
+    def peaks(self) -> list[Peak]:
+        rng, space = stream(self.seed, "maximum"), self.space
+        if not len(self.moving):
+            x = np.zeros((1, self.graph.size))
+            return [Peak(x[0], float(self.tape.value(x)[0]), True, x[0], x)]
+        pool = space.starts(1024 if self.tape.costs[1] < 1e5 else 128, rng)
+        if not (peaks := search(self.tape, pool, space.logarithmic, rng, free=self.free)):
+            raise impossible()
+        return peaks
+
+    @property
+    def best(self) -> Peak:
+        return self.peaks[0]
+
+    @cached_property
+    def refusal(self) -> str:
+        """Why there is no maximum, if there is none."""
+        if hyper := self.space.hyperparameters:
+            return (
+                f"There is no likelihood or frequentist answer: {', '.join(hyper)} "
+                f"{'reach' if hyper[1:] else 'reaches'} the data only through the priors of other "
+                "parameters, so there is no meaningful joint maximum. fit() integrates group "
+                "effects out, with a term such as (1 | group)."
+            )
+        scales = [seen.arguments[seen.law.spread] for seen in self.graph.observations if seen.law.location is not None and seen.law.widens and seen.law.spread]
+        spreads = [np.abs(seen.y).max() for seen in self.graph.observations if seen.law.name in ("normal", "student_t", "cauchy")]
+        exact = bool(reach(scales) and spreads) and min(
+            sd.min() for sd in Tape(*scales)(self.best.x[None])
+        ) < 1e-9 * min(spreads) + 1e-100
+        if exact or not self.best.converged:
+            return (
+                "There is no likelihood or frequentist answer: the likelihood kept rising, as it "
+                "does when the model can fit the data exactly or an estimate is infinite."
+            )
+        return ""
+
+    def _scaled(self, peak: Peak) -> tuple[Scaled, Optimum]:
+        moving, logs = self.moving, self.space.logarithmic[self.moving]
+        axes, widths = np.eye(len(peak.x))[moving], peak.widths[moving]
+        origin, edges = peak.x.copy(), np.zeros(len(moving))
+        for k in np.flatnonzero(logs & (widths > 3)):
+            steps = np.arange(-120, 121) / 2
+            level = self.tape.value(peak.x + steps[:, None] * axes[k]) - peak.value
+            if (level[90] > -1e-6) != (level[150] > -1e-6):
+                edges[k] = 1 if level[150] > -1e-6 else -1
+                # Start where the likelihood begins to fall, since further out it has no slope.
+                inward = steps[(level > -0.1) & (steps * edges[k] <= 0)]
+                origin[moving[k]] += inward[np.abs(inward).argmax()]
+        matrix = curvature(self.tape, peak.x, peak.widths)[np.ix_(moving, moving)]
+        sd = np.linalg.norm(covariance_root(matrix, widths)[0], axis=1)
+        fall = distances_to_fall(self.tape, peak, axes * widths[:, None], 0.1).min(axis=0) * widths
+        widest = np.maximum(np.abs(peak.x[moving]), np.where(np.isfinite(fall), 10 * fall, 1.0))
+        widest = np.where(sd < 1e4 * np.minimum(widths, fall), np.inf, widest)
+        scale = np.minimum(3 * sd, np.where(logs, 1.0, widest))
+        scaled = Scaled(self.tape, origin, moving, scale, edges)
+        return scaled, scaled.optimum((peak.x - origin)[moving] / scale)
+
+    @cached_property
+    def locals(self) -> list[tuple[Scaled, Optimum]]:
+        """About the best peak, and about any separate peaks that are nearly as high."""
+        found = [self._scaled(self.best)]
+        if self.regular(found[0][1]):
+            rivals = [p for p in self.peaks[1:4] if p.converged and p.value > self.best.value - 6]
+            found += map(self._scaled, rivals)
+        return found
+
+    @staticmethod
+    def regular(optimum: Optimum) -> bool:
+        return bool(optimum.inverse.trace() < 1e5)
+
+    @cached_property
+    def estimates(self) -> dict[str, float]:
+        """Of all that the likelihood alone determines."""
+        values = self.graph.report(self.best.x[None])[0].tolist()
+        known = [
+            reach([value]) <= set(self.moving)
+            for names, value in self.graph.reported.values()
+            for _ in names
+        ]
+        return {n: v for n, v, kept in zip(self.graph.names, values, known, strict=True) if kept}
+
+    @cached_property
+    def natural(self) -> Array:
+        return self.space.naturals(self.graph.report(self.best.x[None]))[0]
+
+    def _tape_of(self, name: str) -> tuple[object, Tape]:
+        names, value = next(pair for pair in self.graph.reported.values() if name in pair[0])
+        term = gather(value, np.array([names.index(name)]))
+        return term, Tape(term)
+
+    def slope(self, name: str, scaled: Scaled, z: Array) -> Array:
+        """The gradient of a reported value in z."""
+        return self._tape_of(name)[1].gradient(scaled.point(z)[None])[1][0, self.moving] * scaled.scale
+
+    def _quantity(self, name: str, scaled: Scaled, best: Optimum) -> Quantity:
+        if name in self.space.plain:
+            j, lower, upper = self.space.plain[name]
+            profile = Profile(scaled, best, (self.moving == j) * 1.0)
+            return Quantity(profile, scaled.origin[j], scaled.scale[self.moving == j][0], lower, upper)
+        # A new coordinate is tied to the value by a stiff spring, which adds 1e-4 to its variance.
+        (term, tape), size = self._tape_of(name), self.graph.size
+        value = float(tape(scaled.point(best.x)[None])[0][0, 0])
+        slope = self.slope(name, scaled, scaled.loosen(best.x))
+        sd = min(math.sqrt(max(slope @ best.inverse @ slope, 0)), 3 * float(np.linalg.norm(slope))) or 1.0
+        spring = np.square((leaf(slice(size, size + 1)) - term) / (0.01 * sd)) / 2
+        tied = Scaled(
+            Tape(self.graph.log_likelihood - spring), np.append(scaled.origin, value),
+            np.append(self.moving, size), np.append(scaled.scale, 3 * sd), np.append(scaled.edges, 0),
+        )  # fmt: skip
+        profile = Profile(tied, tied.optimum(np.append(best.x, 0.0)), np.eye(len(tied.scale))[-1])
+        return Quantity(profile, value, 3 * sd)
+
+    def quantities(self, name: str) -> list[Quantity]:
+        if name not in self._quantities:
+            self._quantities[name] = [self._quantity(name, *local) for local in self.locals]
+        return self._quantities[name]
+
+    def bound(self, name: str, side: int, drop: float) -> float:
+        """The furthest value on this side (±1) whose profile is within `drop` of the maximum."""
+        own = [(q, drop - self.best.value + q.profile.best.value) for q in self.quantities(name)]
+        ends = [q.bound(side, max(left, 1e-9)) for k, (q, left) in enumerate(own) if left > 0 or not k]
+        return side * max(side * end for end in ends)
+
+    def fall(self, name: str, value: float) -> float:
+        """How far the log-likelihood falls when this is held at a value."""
+        return max(self.best.value - max(q.at(value) for q in self.quantities(name)), 0.0)
+
+    @cached_property
+    def settled(self) -> dict[str, float]:
+        """The estimates, with the end of its range for one that runs there, and NaN for a ridge."""
+        found = dict(self.estimates)
+        for name in () if self.regular(self.locals[0][1]) else found:
+            quantity = self.quantities(name)[0]
+            down, up = quantity.escapes(-1), quantity.escapes(1)
+            if down or up:
+                ends = [quantity.bound(side, 0.01) for side in (-1, 1)]
+                ends = [end for end, limit in zip(ends, (quantity.lower, quantity.upper), strict=True) if end == limit]
+                found[name] = ends[0] if len(ends) == 1 else math.nan
+        return found

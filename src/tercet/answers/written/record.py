@@ -1,0 +1,31 @@
+"""Results of a written model, as numbers and their meaning."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from tercet.answers.record import BayesRecord, Result
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WrittenResult(Result):
+    """Its terms are the parameters tested at a stated value."""
+
+    statements: tuple[str, ...]
+    null: dict[str, float]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PosteriorRecord(BayesRecord):
+    level: float
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Slice:
+    """The log-likelihood along one parameter, or over two."""
+
+    names: tuple[str, ...]
+    table: pd.DataFrame
+    others: str  # What became of the other parameters.
+    cutoff: float  # The fall that bounds the support interval or region.

@@ -1,0 +1,226 @@
+"""Sampling the posterior of a written model, and integrating its evidence."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tercet.answers.written.maximum import impossible
+from tercet.arrays import Array
+from tercet.engines.bare import newton
+from tercet.engines.bare.chains import LOCKED_CHAINS, Chains, Run, annealed, independent_runs, stragglers
+from tercet.engines.bare.mixture import Mixture, adapted, effective_size, normalised, root_of
+from tercet.engines.bare.newton import Peak
+from tercet.engines.posterior import MOST_ERROR, Evidence
+from tercet.engines.sampler import log_mean_exp, stream
+from tercet.errors import InputError
+from tercet.models.written.graph import Graph, PseudoData
+from tercet.models.written.space import Space
+from tercet.models.written.tape import Tape
+from tercet.progress import announce
+
+EFFORT_LIMIT = 2e10  # Estimated nanoseconds. A run that has cost this much is not doubled.
+MOST_MIXTURE_SIZE = 30  # With more coordinates, independent proposals cannot be fitted well.
+_LEAST_EFFICIENCY = 0.25
+
+
+class Improper(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"There is no Bayesian answer: with its improper prior, the posterior of {name} is "
+            "improper too, since the data do not rule out extreme values. Give it a proper prior."
+        )
+
+
+def _joint(graph: Graph) -> Tape:
+    return Tape(graph.log_likelihood + graph.log_prior + graph.log_jacobian)
+
+
+@dataclass(frozen=True, slots=True)
+class Chart:
+    """Coordinates in which the posterior is roughly normal, and its peaks there."""
+
+    graph: Graph
+    density: Tape
+    peaks: list[Peak]
+
+
+class Sampling:
+    def __init__(self, space: Space, seed: int) -> None:
+        self.space, self.seed = space, seed
+
+    def _pseudo_data(self, chart: Chart, rng: np.random.Generator) -> PseudoData:
+        """A line fitted to each group value's score, about the peak."""
+        peak, found = chart.peaks[0], {}
+        for name, p in chart.graph.parameters.items():
+            if p.guide:
+                points = np.tile(peak.x, (32, 1))
+                shifts = rng.standard_normal((16, len(p.names))) * np.minimum(peak.widths[p.entries], 1)
+                points[:, p.entries] += np.vstack([shifts, -shifts])
+                values, scores = chart.density.slope_at(p.unbounded, points)
+                centred = values - values.mean(axis=0)
+                precision = -(centred * scores).sum(axis=0) / np.square(centred).sum(axis=0)
+                pull = (scores + precision * values).mean(axis=0)
+                usable = (precision > 0) & np.isfinite(pull)
+                found[name] = np.where(usable, precision, 0.0), np.where(usable, pull, 0.0)
+        return found
+
+    @cached_property
+    def chart(self) -> Chart:
+        announce("Finding the posterior's peaks")
+        space, rng, logs = self.space, stream(self.seed, "peaks"), self.space.logarithmic
+        grouped = any(p.guide for p in space.linked.parameters.values())
+        graph = Graph(space.program, True, {}) if grouped else space.linked
+        density = _joint(graph)
+        pool = space.standardised(space.starts(1024 if density.costs[1] < 1e5 else 128, rng), {})
+        steps = 25 if grouped else 300
+        peaks = newton.search(density, pool, logs, rng, tolerance=1e-5, most_steps=steps)
+        if not peaks:
+            raise impossible()
+        chart = Chart(graph, density, peaks)
+        for attempt in range(4 * grouped):
+            pseudo = self._pseudo_data(chart, rng)
+            kept = [peak.x for peak in chart.peaks[:6] if peak.value > chart.peaks[0].value - 30]
+            starts = space.standardised(space.unstandardised(np.array(kept), chart.graph), pseudo)
+            graph = Graph(space.program, True, pseudo)
+            density = _joint(graph)
+            found = newton.climb(density, starts, logs, tolerance=1e-3, most_steps=40)
+            chart = Chart(graph, density, newton.distinct(found))
+            if attempt and chart.peaks[0].value < density.value(starts).max() + 0.1:
+                break
+        for name in space.improper:
+            self._refuse_if_improper(chart, name)
+        return chart
+
+    def _refuse_if_improper(self, chart: Chart, name: str) -> None:
+        """Walk out along the crest, and see whether the probability per tenfold step dies away."""
+        peak, logs, p = chart.peaks[0], self.space.logarithmic, chart.graph.parameters[name]
+        entries = np.arange(p.entries.start, p.entries.stop)
+        # Of a long vector, the entries that the data hold least.
+        for j in entries[np.argsort(-peak.widths[entries])[:3]]:
+            free = np.arange(len(logs)) != j
+            distances = 2.0 ** np.arange(6) if logs[j] else peak.widths[j] * 8.0 ** np.arange(8)
+            for side in (-1, 1):
+                x, last, masses = peak.x, peak.x, [peak.value + np.log(peak.widths).sum()]
+                for distance in distances:
+                    starts = np.array([x, x + (x - last) * distances[1] / distances[0], peak.x])
+                    starts[:, j] = peak.x[j] + side * distance
+                    found = newton.climb(chart.density, starts, logs, free=free, tolerance=1e-2, most_steps=40)
+                    top = max(found, key=lambda crest: crest.value)
+                    x, last = top.x, x
+                    masses.append(top.value + np.log(top.widths[free]).sum() + math.log(distance))
+                    if not masses[-1] > masses[0] - 30:
+                        break
+                else:
+                    if masses[-1] > masses[-2] - 0.3:
+                        raise Improper(p.names[j - p.entries.start])
+
+    def _root(self, peak: Peak) -> Array:
+        density = self.chart.density
+        root = newton.covariance_root(newton.curvature(density, peak.x, peak.widths), peak.widths)[0]
+        # Curvature misleads at a kink, a wall or a plateau, so measure each axis.
+        drops = peak.value - density.value(peak.x + np.vstack([root.T, -root.T])).reshape(2, -1)
+        odd = ~((drops.mean(axis=0) > 0.25) & (drops.mean(axis=0) < 1))
+        if odd.any():
+            lengths = newton.distances_to_fall(density, peak, root.T[odd], 0.5)
+            root[:, odd] *= np.minimum(lengths, 1e5).mean(axis=0) * 0.75
+        return root
+
+    @cached_property
+    def _laplace(self) -> Mixture:
+        peaks = self.chart.peaks
+        peaks = [peak for peak in peaks[:8] if peak.value > peaks[0].value - 30]
+        roots = np.array([self._root(peak) for peak in peaks])
+        masses = np.array([peak.value for peak in peaks]) + np.linalg.slogdet(roots)[1]
+        kept = masses > masses.max() - 12
+        shares = np.maximum(normalised(masses[kept]), 0.03)
+        return Mixture(shares / shares.sum(), np.array([peak.x for peak in peaks])[kept], roots[kept])
+
+    @cached_property
+    def several_peaks(self) -> bool:
+        """Whether two peaks each hold a fair share, with a deep valley between."""
+        mixture, density = self._laplace, self.chart.density
+        first, *others = mixture.centres[mixture.shares > 0.04]
+        lines = (density.value(np.linspace(first, other, 9)) for other in others)
+        return any(line.min() < min(line[0], line[-1]) - 3 for line in lines)
+
+    @cached_property
+    def _proposal(self) -> tuple[Mixture, float]:
+        if self.chart.graph.size > MOST_MIXTURE_SIZE:
+            return self._laplace, 0.0
+        return adapted(self._laplace, self.chart.density, stream(self.seed, "adapt"))
+
+    def starts(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A spread of points for chains, and a root of the covariance."""
+        mixture = self._proposal[0]
+        points, log_weights = mixture.weigh(self.chart.density, 16 * LOCKED_CHAINS, rng)
+        if not np.isfinite(log_weights).any():
+            points, log_weights = mixture.centres, np.log(mixture.shares)
+        power = 0.5 if self._proposal[1] else 0.05
+        points = points[rng.choice(len(points), LOCKED_CHAINS, p=normalised(power * log_weights))]
+        if len(self._laplace.shares) > 1 or not self._proposal[1]:
+            return points, mixture.roots[mixture.shares.argmax()]
+        offsets = mixture.centres - mixture.shares @ mixture.centres
+        parts = mixture.roots @ mixture.roots.transpose(0, 2, 1) + offsets[:, None] * offsets[..., None]
+        return points, root_of(np.tensordot(mixture.shares, parts, 1))
+
+    def _warm(self, move: str, thin: int = 1) -> tuple[Chains, Mixture | None, Array]:
+        rng = stream(self.seed, move)
+        chains = Chains(self.chart.density, *self.starts(rng), rng)
+        jumping = len(self._laplace.shares) > 1 or (move == "hamiltonian" and self._proposal[1])
+        mixture = self._proposal[0].defended() if jumping else None
+        chains.advance(move, 25, mixture, True, thin)
+        stuck = stragglers(chains.values, chains.points.shape[1])
+        others = rng.choice(np.flatnonzero(~stuck), stuck.sum())
+        chains.points[stuck], chains.values[stuck] = chains.points[others], chains.values[others]
+        return chains, mixture, chains.warm_up(move, mixture, (30, 60), thin)
+
+    def runs(self, method: str) -> Iterator[tuple[str, Run]]:
+        """Ever longer runs, each with the name of its sampler."""
+        density, size, rng = self.chart.density, self.chart.graph.size, stream(self.seed, method)
+        mixture, efficiency = self._proposal
+        if method == "auto" and efficiency > _LEAST_EFFICIENCY:
+            count = 2 * int((1500 if density.costs[1] < 1e4 else 300) / efficiency)
+            for _, run in zip(range(3), independent_runs(density, mixture.defended(), count, rng), strict=False):
+                yield "independence Metropolis-Hastings", run
+        if method == "nuts":
+            from tercet.engines.bare.nuts import nuts_runs
+
+            yield from (("NUTS, by nutpie", run) for run in nuts_runs(density, *self.starts(rng), rng))
+        name, move, thin = {
+            "auto": ("Hamiltonian Monte Carlo", "hamiltonian", 1),
+            "metropolis": ("random-walk Metropolis-Hastings", "metropolis", 3 * size),
+            "gibbs": ("Gibbs sampling, each conditional by slices", "gibbs", 1),
+        }[method]
+        chains, jumps, _ = self._warm(move, thin)
+        yield from ((name, run) for run in chains.runs(move, jumps, thin))
+
+    def _log_weights(self) -> Iterator[tuple[Array, float]]:
+        """Ever better sets of importance weights, each with its cost."""
+        density, rng = self.chart.density, stream(self.seed, "evidence")
+        mixture, log_weights = self._proposal[0].defended(), np.empty(0)
+        for count in (4000 if density.costs[1] > 1e4 else 20_000) * np.array([1, 1, 2, 4]):
+            log_weights = np.append(log_weights, mixture.weigh(density, count, rng)[1])
+            # Few effective draws would also hide their own error.
+            if effective_size(log_weights) < 0.02 * len(log_weights):
+                break
+            yield log_weights, 0.0
+        chains, _, draws = self._warm("hamiltonian")
+        for doubling in range(20):
+            parts = [annealed(density, draws, chains.root, chains.step, 16 << doubling, rng) for _ in range(3)]
+            yield np.concatenate([part[0] for part in parts]), sum(part[1] for part in parts)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """Taking improper priors at face value."""
+        if not self.space.linked.size:
+            return Evidence(float(self.space.linked.log_likelihood), 0.0, True)
+        _ = self.chart
+        announce("Integrating the evidence")
+        for log_weights, cost in self._log_weights():
+            error = math.sqrt(max(1 / max(effective_size(log_weights), 1) - 1 / len(log_weights), 0))
+            if error <= 0.9 * MOST_ERROR or cost > EFFORT_LIMIT / 2:
+                break
+        return Evidence(float(log_mean_exp(log_weights)), error, error <= MOST_ERROR)

@@ -1,0 +1,331 @@
+"""The distributions of written models. Their formulas serve numbers and recorded terms alike."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+from scipy.special import betaln, gammaln
+
+from tercet.arrays import Array
+from tercet.models.written.tape import Value, apply, log_complement, times
+
+INF = math.inf
+_LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+# What each kind of argument may be, as its least value, its greatest, and words.
+RANGES = {
+    "real": (-INF, INF, "a finite number"),
+    "scale": (0.0, INF, "above zero"),
+    "rate": (0.0, INF, "zero or more"),
+    "chance": (0.0, 1.0, "between 0 and 1"),
+    "trials": (0.0, INF, "a whole number from 0 up"),
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Law:
+    name: str = ""
+    arguments: dict[str, str]  # Each with its kind.
+    log_density: Callable[..., Value]  # Of x and the arguments, with every constant.
+    draw: Callable[..., Array] | None = None  # Of a generator and arguments. None if improper.
+    cdf: Callable[..., Array] | None = None
+    support: Callable[..., tuple[Value, Value]] = lambda *_: (-INF, INF)
+    # A rough centre and spread, on the scale (log, logit or own) that makes the support unbounded.
+    guide: Callable[..., tuple[Value, Value]] | None = None
+    discrete: bool = False
+    location: int | None = None  # The argument that sets the mean alone.
+    spread: int | None = None  # The argument that sets the dispersion,
+    widens: bool = True  # and whether dispersion grows with it.
+
+    @property
+    def usage(self) -> str:
+        return f"{self.name}({', '.join(self.arguments)})"
+
+
+def _positive(*_: Value) -> tuple[float, float]:
+    return 0.0, INF
+
+
+def _xlog(count: Value, x: Value) -> Value:
+    return apply(times, count, np.log(x))
+
+
+def _successes(yes: Value, no: Value, p: Value) -> Value:
+    return _xlog(yes, p) + apply(times, no, log_complement(p))
+
+
+def _log_choose(n: Value, k: Value) -> Value:
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+def _normal(x: Value, mean: Value, sd: Value) -> Value:
+    return np.square(x - mean) * (-0.5 / np.square(sd)) - (np.log(sd) + _LOG_ROOT_2PI)
+
+
+def _student(x: Value, df: Value, location: Value, scale: Value) -> Value:
+    constant = betaln(df / 2, 0.5) + np.log(df) / 2 + np.log(scale)
+    return np.log1p(np.square((x - location) / scale) / df) * (-(df + 1) / 2) - constant
+
+
+def _logistic(x: Value, location: Value, scale: Value) -> Value:
+    t = np.abs(x - location) / scale
+    return -t - 2 * np.log1p(np.exp(-t)) - np.log(scale)
+
+
+def _gamma(x: Value, shape: Value, rate: Value) -> Value:
+    return shape * np.log(rate) - gammaln(shape) + _xlog(shape - 1, x) - rate * x
+
+
+def _inverse_gamma(x: Value, shape: Value, scale: Value) -> Value:
+    return shape * np.log(scale) - gammaln(shape) - (shape + 1) * np.log(x) - scale / x
+
+
+def _weibull(x: Value, shape: Value, scale: Value) -> Value:
+    return np.log(shape / scale) + _xlog(shape - 1, x / scale) - (x / scale) ** shape
+
+
+def _negbin(x: Value, mean: Value, shape: Value) -> Value:
+    # betaln and log1p keep their digits as the shape grows towards the Poisson limit.
+    ways = -betaln(x + 1, shape) - np.log(x + shape)
+    return ways + _xlog(x, mean / shape) - (x + shape) * np.log1p(mean / shape)
+
+
+def _poisson_draw(rng: np.random.Generator, rate: Array) -> Array:
+    huge = rate > 1e15  # NumPy refuses these, which vague priors do give.
+    return np.where(huge, np.round(rate), rng.poisson(np.where(huge, 0, rate)))
+
+
+def _shifted(log_density: Any, standard: Any, cdf: Any, **arguments: str) -> Law:
+    """A family whose last two arguments are a location and a scale."""
+    return Law(
+        arguments=arguments,
+        log_density=log_density,
+        draw=lambda rng, *a: a[-2] + a[-1] * standard(rng, *a[:-2], size=a[-1].shape),
+        cdf=lambda x, *a: cdf(*a[:-2], (x - a[-2]) / a[-1]),
+        guide=lambda *a: (a[-2], a[-1]),
+        location=len(arguments) - 2,
+        spread=len(arguments) - 1,
+    )
+
+
+def _half(whole: Law) -> Law:
+    """The positive half of a family centred on zero."""
+    draw, cdf = whole.draw, whole.cdf
+    assert draw and cdf
+    return Law(
+        arguments={name: kind for name, kind in whole.arguments.items() if kind != "real"},
+        log_density=lambda x, *a: whole.log_density(x, *a[:-1], 0.0, a[-1]) + math.log(2),
+        draw=lambda rng, *a: np.abs(draw(rng, *a[:-1], 0.0, a[-1])),
+        cdf=lambda x, *a: 2 * cdf(x, *a[:-1], 0.0, a[-1]) - 1,
+        support=_positive,
+        guide=lambda *a: (np.log(a[-1]), 1.0),
+    )
+
+
+_Generator = np.random.Generator
+_NORMAL = _shifted(_normal, _Generator.standard_normal, special.ndtr, mean="real", sd="scale")
+_STUDENT = _shifted(
+    _student, _Generator.standard_t, special.stdtr, df="scale", location="real", scale="scale"
+)
+_CAUCHY = _shifted(
+    lambda x, location, scale: _student(x, 1.0, location, scale),
+    _Generator.standard_cauchy,
+    lambda t: special.stdtr(1, t),
+    location="real",
+    scale="scale",
+)
+_LAWS = {
+    "normal": _NORMAL,
+    "student_t": _STUDENT,
+    "cauchy": _CAUCHY,
+    "laplace": _shifted(
+        lambda x, location, scale: -np.abs(x - location) / scale - np.log(2 * scale),
+        _Generator.laplace,
+        lambda t: np.where(t < 0, np.exp(t) / 2, 1 - np.exp(-t) / 2),
+        location="real",
+        scale="scale",
+    ),
+    "logistic": _shifted(
+        _logistic, _Generator.logistic, special.expit, location="real", scale="scale"
+    ),
+    "half_normal": _half(_NORMAL),
+    "half_t": _half(_STUDENT),
+    "half_cauchy": _half(_CAUCHY),
+    "lognormal": Law(
+        arguments={"meanlog": "real", "sdlog": "scale"},
+        log_density=lambda x, mean, sd: _normal(np.log(x), mean, sd) - np.log(x),
+        draw=_Generator.lognormal,
+        cdf=lambda x, mean, sd: special.ndtr((np.log(x) - mean) / sd),
+        support=_positive,
+        guide=lambda mean, sd: (mean, sd),
+        location=0,
+        spread=1,
+    ),
+    "exponential": Law(
+        arguments={"rate": "scale"},
+        log_density=lambda x, rate: np.log(rate) - rate * x,
+        draw=lambda rng, rate: rng.exponential(1 / rate),
+        cdf=lambda x, rate: -np.expm1(-rate * x),
+        support=_positive,
+        guide=lambda rate: (-np.log(rate), 1.0),
+    ),
+    "gamma": Law(
+        arguments={"shape": "scale", "rate": "scale"},
+        log_density=_gamma,
+        draw=lambda rng, shape, rate: rng.gamma(shape) / rate,
+        cdf=lambda x, shape, rate: special.gammainc(shape, rate * x),
+        support=_positive,
+        guide=lambda shape, rate: (np.log(shape / rate), 1 / np.sqrt(shape)),
+        spread=0,
+        widens=False,
+    ),
+    "inverse_gamma": Law(
+        arguments={"shape": "scale", "scale": "scale"},
+        log_density=_inverse_gamma,
+        draw=lambda rng, shape, scale: scale / rng.gamma(shape),
+        cdf=lambda x, shape, scale: special.gammaincc(shape, np.divide(scale, x)),
+        support=_positive,
+        guide=lambda shape, scale: (np.log(scale / shape), 1 / np.sqrt(shape)),
+        spread=0,
+        widens=False,
+    ),
+    "weibull": Law(
+        arguments={"shape": "scale", "scale": "scale"},
+        log_density=_weibull,
+        draw=lambda rng, shape, scale: scale * rng.weibull(shape),
+        cdf=lambda x, shape, scale: -np.expm1(-((x / scale) ** shape)),
+        support=_positive,
+        guide=lambda shape, scale: (np.log(scale), 1 / shape),
+        location=1,
+        spread=0,
+        widens=False,
+    ),
+    "beta": Law(
+        arguments={"a": "scale", "b": "scale"},
+        log_density=lambda x, a, b: _successes(a - 1, b - 1, x) - betaln(a, b),
+        draw=_Generator.beta,
+        cdf=lambda x, a, b: special.betainc(a, b, x),
+        support=lambda *_: (0.0, 1.0),
+        guide=lambda a, b: (np.log(a / b), np.sqrt(1 / a + 1 / b)),
+    ),
+    "uniform": Law(
+        arguments={"min": "real", "max": "real"},
+        log_density=lambda x, low, high: -np.log(high - low),
+        draw=lambda rng, low, high: low + (high - low) * rng.random(low.shape),
+        cdf=lambda x, low, high: (x - low) / (high - low),
+        support=lambda low, high: (low, high),
+    ),
+    "bernoulli": Law(
+        arguments={"p": "chance"},
+        log_density=lambda x, p: _successes(x, 1 - x, p),
+        draw=lambda rng, p: rng.binomial(1, p),
+        support=lambda p: (0.0, 1.0),
+        discrete=True,
+    ),
+    "binomial": Law(
+        arguments={"n": "trials", "p": "chance"},
+        log_density=lambda x, n, p: _log_choose(n, x) + _successes(x, n - x, p),
+        draw=lambda rng, n, p: rng.binomial(np.round(n).astype(np.int64), p),
+        support=lambda n, p: (0.0, n),
+        discrete=True,
+    ),
+    "beta_binomial": Law(
+        arguments={"n": "trials", "a": "scale", "b": "scale"},
+        log_density=lambda x, n, a, b: _log_choose(n, x) + betaln(x + a, n - x + b) - betaln(a, b),
+        draw=lambda rng, n, a, b: rng.binomial(np.round(n).astype(np.int64), rng.beta(a, b)),
+        support=lambda n, a, b: (0.0, n),
+        discrete=True,
+    ),
+    "poisson": Law(
+        arguments={"rate": "rate"},
+        log_density=lambda x, rate: _xlog(x, rate) - rate - gammaln(x + 1),
+        draw=_poisson_draw,
+        support=_positive,
+        discrete=True,
+    ),
+    "negbin": Law(
+        arguments={"mean": "rate", "shape": "scale"},
+        log_density=_negbin,
+        draw=lambda rng, mean, shape: _poisson_draw(rng, rng.gamma(shape) * mean / shape),
+        support=_positive,
+        discrete=True,
+        location=0,
+        spread=1,
+        widens=False,
+    ),
+    "geometric": Law(
+        arguments={"p": "chance"},
+        log_density=lambda x, p: _successes(np.ones_like(x), x, p),
+        draw=lambda rng, p: rng.geometric(np.maximum(p, 1e-15)) - 1,
+        support=_positive,
+        discrete=True,
+    ),
+    "flat": Law(arguments={}, log_density=lambda x: 0.0),
+    # The graph completes these four, which depend on other lines or on whole vectors.
+    "jeffreys": Law(
+        arguments={}, log_density=lambda x, power: _xlog(power, x), support=_positive
+    ),
+    "dirichlet": Law(
+        arguments={"alpha": "scale"},
+        log_density=lambda x, alpha: _xlog(alpha - 1, x) - gammaln(alpha),
+        draw=lambda rng, alpha: (parts := rng.gamma(alpha)) / parts.sum(axis=1, keepdims=True),
+        support=lambda alpha: (0.0, 1.0),
+    ),
+    "multinomial": Law(
+        arguments={"p": "chance"},
+        log_density=lambda x, p: _xlog(x, p) - gammaln(x + 1),
+        support=_positive,
+        discrete=True,
+    ),
+    "categorical": Law(
+        arguments={"p": "chance"}, log_density=lambda x, p: _xlog(x, p), discrete=True
+    ),
+}
+LAWS = {name: replace(law, name=name) for name, law in _LAWS.items()}
+_SPELLINGS = {name.replace("_", ""): name for name in LAWS} | {
+    other: name
+    for name, others in {
+        "normal": "norm gaussian",
+        "student_t": "t student",
+        "half_t": "halfstudentt",
+        "half_normal": "halfnorm",
+        "laplace": "doubleexponential",
+        "logistic": "logis",
+        "lognormal": "lnorm",
+        "exponential": "exp",
+        "inverse_gamma": "invgamma",
+        "uniform": "unif",
+        "bernoulli": "bern",
+        "binomial": "binom",
+        "poisson": "pois",
+        "negbin": "negativebinomial negbinomial gampois",
+        "geometric": "geom",
+        "multinomial": "multinom",
+    }.items()
+    for other in others.split()
+}
+
+
+def find_law(written: str) -> Law | None:
+    """By any usual spelling, R's dnorm and dbinom among them."""
+    folded = written.lower().replace("_", "").replace(".", "")
+    name = _SPELLINGS.get(folded) or _SPELLINGS.get(folded.removeprefix("d"))
+    return LAWS[name] if name else None
+
+
+def jeffreys(law: Law, argument: int) -> tuple[Law, tuple[float, ...]] | None:
+    """Jeffreys's prior for this argument, with the others known. "jeffreys" is x^power."""
+    if law.name in ("binomial", "bernoulli") and argument == len(law.arguments) - 1:
+        return LAWS["beta"], (0.5, 0.5)
+    if law.name in ("multinomial", "categorical"):
+        return LAWS["dirichlet"], (0.5,)
+    if law.name == "poisson":
+        return LAWS["jeffreys"], (-0.5,)
+    name = list(law.arguments)[argument]
+    if name in ("sd", "sdlog", "scale", "rate"):
+        return LAWS["jeffreys"], (-1.0,)
+    if name in ("mean", "meanlog", "location") and not law.discrete:
+        return LAWS["flat"], ()
+    return None

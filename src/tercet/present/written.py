@@ -1,0 +1,104 @@
+"""The sections of a written model, and of one of its posteriors."""
+
+import math
+from collections.abc import Iterator
+
+from tercet.answers.record import BayesRecord
+from tercet.answers.written.record import PosteriorRecord, WrittenResult
+from tercet.present import columns, numbers
+from tercet.present.document import Column, Facts, Paragraph, Section, Table, bulleted
+from tercet.present.phrases import counted
+from tercet.present.result import _estimates
+from tercet.present.verdicts import strength
+
+
+def written_sections(result: WrittenResult) -> list[Section]:
+    model, likelihood = result.model, result.likelihood
+    heading = f"Written model of {counted(model.n, 'observation')}"
+    sections = [Section(heading, [Paragraph(line) for line in result.statements])]
+    if result.null:
+        sections.append(_tests(result))
+    methods = _bayes_facts(result.bayes)
+    if math.isnan(likelihood.loglik):
+        sections.append(_posterior(result.bayes, model.level))
+    else:
+        sections.append(_estimates(result))
+        fit = (
+            f"maximum {numbers.decimals(likelihood.loglik, 2)} on the log scale, with "
+            f"{counted(likelihood.n_parameters, 'parameter')}; AIC {numbers.decimals(likelihood.aic, 1)}"
+        )
+        methods = [("Frequentist", result.frequentist.method), ("Likelihood", fit), *methods]
+    sections.append(Section("Methods", [Facts(methods)]))
+    return sections + bulleted("Notes", result.notes) + bulleted("What it means", list(_meaning(result)))
+
+
+def posterior_sections(record: PosteriorRecord) -> list[Section]:
+    methods = Section("Method", [Facts(_bayes_facts(record))])
+    return [_posterior(record, record.level), methods, *bulleted("Notes", record.notes)]
+
+
+def _bayes_facts(bayes: BayesRecord) -> list[tuple[str, str]]:
+    facts = [("Bayesian", bayes.method)]
+    if not math.isnan(bayes.log_evidence):
+        error = f" ± {numbers.number(bayes.log_evidence_error, 1)}" if bayes.log_evidence_error > 0 else ""
+        facts.append(("", f"log evidence {numbers.decimals(bayes.log_evidence, 2)}{error}"))
+    return facts
+
+
+def _posterior(bayes: BayesRecord, level: float) -> Section:
+    table = bayes.coefficients
+    ends = list(zip(table["lower"], table["upper"], strict=True))
+    writers = [numbers.writer_for([pair]) for pair in ends]
+    intervals = [numbers.interval(*pair, write) for pair, write in zip(ends, writers, strict=True)]
+    shown = [
+        columns.names_column("", table),
+        *(
+            Column(heading, [write(x) for x, write in zip(table[key], writers, strict=True)])
+            for heading, key in (("Mean", "mean"), ("SD", "sd"), ("Median", "median"))
+        ),
+        columns.flagged(Column(f"{numbers.level_percent(level)} credible", intervals), table.index, bayes.unconverged),
+        columns.written("ESS", table["ess"], lambda ess: numbers.decimals(ess, 0)),
+        columns.written("R-hat", table["rhat"], lambda rhat: numbers.decimals(rhat, 3)),
+    ]
+    legend = columns.flag_legend("Sampling had not converged.", bayes.unconverged)
+    return Section("Posterior", [Table(shown), *legend])
+
+
+def _tests(result: WrittenResult) -> Section:
+    tests = result.frequentist.terms
+    table = [
+        Column("Against", [f"{name} = {value:g}" for name, value in result.null.items()], numeric=False),
+        *columns.test_columns(tests, 1 - result.model.level),
+        columns.likelihood_ratio_column(result.likelihood.terms),
+        *columns.bayes_factor_columns(result.bayes.terms, result.bayes.imprecise_terms),
+    ]
+    legend = columns.tests_legend(tests, "Ratios above 1 count against the stated value.")
+    return Section("Tests", [Table(table), legend])
+
+
+def _meaning(result: WrittenResult) -> Iterator[str]:
+    for name, value in result.null.items():
+        p, log_bf = result.frequentist.terms["p"][name], result.bayes.terms["log_bf"][name]
+        if not math.isnan(p):
+            yield (
+                f"If {name} were {value:g}, data at least this far from it would arise with "
+                f"probability {numbers.p_value(p)}."
+            )
+        if not math.isnan(log_bf):
+            sides = [f"its prior as {name} = {value:g}", f"{name} = {value:g} as under its prior"]
+            word = strength(log_bf)
+            yield (
+                f"The data are {numbers.ratio(abs(log_bf))} times as probable under "
+                f"{sides[0].replace(' as ', ' as under ') if log_bf > 0 else sides[1]}: "
+                f"{f'{word} evidence' if word else 'too close to call'}."
+            )
+    best, posterior = result.likelihood.coefficients, result.bayes.coefficients
+    # Shifts are measured on the side of the support interval that they move towards.
+    shift = posterior["median"] - best["estimate"]
+    room = (best["upper"] - best["estimate"]).where(shift > 0, best["estimate"] - best["lower"])
+    for name in shift.index[shift.abs() > 0.5 * room][:3]:
+        write = numbers.writer_for([(posterior["lower"][name], posterior["upper"][name])])
+        yield (
+            f"The data alone put {name} at {write(best['estimate'][name])}; with the priors, its "
+            f"median is {write(posterior['median'][name])}."
+        )
