@@ -105,6 +105,14 @@ class RatioTests:
         # Beyond this the expansion itself fails, and the data are too few for any small p.
         return min(max(1 + excess / df, 1.0), 1.6)
 
+    def _spends_on_slopes(self, larger: Fitted) -> bool:
+        """Binary data say so little that a singular fit's `ratio` is already allowance enough."""
+        response = self.model.response
+        if not any(block.term.effects.terms for block in self.model.blocks):
+            return False
+        singular = np.abs(larger.estimate.factor.diagonal()).min() <= 1e-4
+        return not (singular and response.success and response.size.max() == 1)
+
     def reference(
         self, larger: Fitted, tested: Array, null: Array, shared: bool = False
     ) -> Reference:
@@ -124,7 +132,7 @@ class RatioTests:
             if found.df_error > 1e4:
                 return ChiSquare(df)
             plain = EstimatedVariance(df, found.df_error, found.units, found.ratio)
-            if not any(block.term.effects.terms for block in self.model.blocks):
+            if not self._spends_on_slopes(larger):
                 return plain
             # The groups' slopes act as covariates of their intercepts, and spend df as those do.
             left = max(found.df_error * working.kenward_roger.share_left(tested), 0.5)
