@@ -7,10 +7,12 @@ To subclass `Answered`:
 2. Override the hooks for which there is an honest answer. Each runs once, when first needed. Rows
    are lists by name, and their missing ends are NaN. A term with no row is all NaN.
 
-   | `_tests`    | test, statistic, df, df_error, p | `_confidence` | estimate, se, df, statistic, p,
-   |             |                                  |               | lower, upper
-   | `_ratios`   | log_lr, df                       | `_support`    | estimate, lower, upper
-   | `_factors`  | log_bf, log_bf_error             | `_credible`   | by default, from `_draws`
+   `_tests`       test, statistic, df, df_error, p
+   `_confidence`  estimate, se, df, statistic, p, lower, upper
+   `_ratios`      log_lr, df
+   `_support`     estimate, lower, upper
+   `_factors`     log_bf, log_bf_error
+   `_credible`    by default, summaries of `_draws`
 
    Also `_maximum`, `_draws`, `_priors`, `_log_evidence` and `_methods`.
 3. A hook calls `self._note(text)` to say why a number is NaN or doubtful. That warns, and adds

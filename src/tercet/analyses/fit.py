@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
     from tercet.analyses.coverage import Coverage
     from tercet.analyses.groups import GroupTests
+    from tercet.analyses.means import Contrasts, Means
     from tercet.answers.tree_profile import TreeProfile
 
 MOST_NODES = 200
@@ -103,6 +104,29 @@ class Fit(Shown):
     def groups(self) -> "GroupTests":
         """Whether each group term is needed, three ways, and each group's own effect."""
         return self._groups
+
+    def means(
+        self, factor: str, *, by: str | list[str] | None = None, scale: str = "link"
+    ) -> "Means":
+        """Each level's mean, over the other factors or within those `by`, on either `scale`."""
+        from tercet.analyses.means import Means
+
+        with self._working():
+            return Means(self, factor, by, scale)
+
+    def contrasts(
+        self,
+        factor: str,
+        *,
+        by: str | list[str] | None = None,
+        control: object = None,
+        scale: str = "link",
+    ) -> "Contrasts":
+        """All pairs of means, or each against a `control`. The "response" scale gives ratios."""
+        from tercet.analyses.means import Contrasts
+
+        with self._working():
+            return Contrasts(self, factor, by, control, scale)
 
     def predict(self, new: Any = None, *, kind: str = "mean", group: str = "known") -> pd.DataFrame:
         """Predictions on the response scale, for new rows or else for the rows fitted.
