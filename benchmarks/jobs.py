@@ -39,6 +39,8 @@ def run(job, peer_python, cap):
     model = WORKLOADS[job.workload]
     settings = job._asdict() | REPEATS
     settings |= {"table": table, "formula": model.formula, "family": model.family}
+    if model.has_tree:
+        settings["tree"] = table.with_suffix(".nwk")
     command = tools.command(job.tool, peer_python) + [f"{k}={v}" for k, v in settings.items()]
     cache = WORK / "cache" / job.tool
     before = compiled(cache)

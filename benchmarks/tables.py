@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -71,7 +72,45 @@ def nested(rows, binary):
     return labelled(frame.round(6), "treatment", "site", "plot")
 
 
+def on_tree(tips, ladder=False):
+    """Brownian traits with some noise, on an ultrametric tree that is written beside the table."""
+    rng = np.random.default_rng(1)
+    waits = rng.exponential(size=tips - 1) / (1 if ladder else np.arange(tips, 1, -1))
+    height = np.append(np.zeros(tips), waits.cumsum() / waits.sum())
+    parent, living = np.zeros(len(height), int), list(range(tips))
+    before, after = [0] * tips, [[] for _ in range(tips)]  # The brackets around each tip's name.
+    ends, following = [(tip, tip) for tip in living], {}
+    for node in range(tips, len(height)):
+        pair = []
+        for _ in range(2):
+            at = -1 if ladder else rng.integers(len(living))
+            living[at], living[-1] = living[-1], living[at]
+            pair.append(living.pop())
+        parent[pair] = node
+        (first, middle), (second, last) = (ends[child] for child in pair)
+        before[first] += 1
+        after[middle].append(f":{height[node] - height[pair[0]]:.10g},")
+        after[last].append(f":{height[node] - height[pair[1]]:.10g})")
+        following[middle] = second
+        ends.append((first, last))
+        living.append(node)
+    text, tip = [], ends[-1][0]
+    while tip is not None:
+        text += ["(" * before[tip], f"sp{tip}", *after[tip]]
+        tip = following.get(tip)
+    Path(sys.argv[2]).with_suffix(".nwk").write_text("".join(text) + ";\n")
+    values = rng.standard_normal((len(height), 2)) * np.abs(height[parent] - height)[:, None] ** 0.5
+    for node in reversed(range(len(height) - 1)):
+        values[node] += values[parent[node]]
+    x, error = values[:tips].T
+    y = 0.05 * x + error + rng.normal(0, 0.5, tips)
+    return pd.DataFrame({"species": [f"sp{tip}" for tip in range(tips)], "x": x, "y": y}).round(6)
+
+
 TABLES = {
+    "tree-10k": partial(on_tree, 10_000),
+    "tree-100k": partial(on_tree, 100_000),
+    "ladder-100k": partial(on_tree, 100_000, ladder=True),
     "iris": partial(stored, "iris"),
     "birthwt": partial(stored, "birthwt"),
     "quine": partial(stored, "quine"),

@@ -91,3 +91,12 @@ def targets():
         large, small = Figure("all", f"{w}-1m"), Figure("all", f"{w}-100k")
         yield Target("All three, cost of 10× the rows", large, small, at_most=13)
         yield memory(f"{w}-1m", 4000)
+
+    phylolm = Figure("ml", "tree-10k", tools=("phylolm",))
+    yield faster("Lambda regression", "ml", phylolm, 20)
+    yield faster("All three against one lambda regression", "all", phylolm, 1)
+    for w in ("tree-100k", "ladder-100k"):
+        for measure, title in (("ml", "Lambda regression"), ("all", "All three")):
+            large, small = Figure(measure, w), Figure(measure, "tree-10k")
+            yield Target(f"{title}, cost of 10× the tips", large, small, at_most=13)
+        yield memory(w, 2000)

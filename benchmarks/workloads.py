@@ -13,10 +13,12 @@ class Workload:
 
     formula: str
     family: str
+    has_tree: bool = False  # Beside the table, ending in .nwk.
 
 
 NESTED = "y ~ treatment + x + (1 | site/plot)"
 PLOTS = "y ~ treatment + x + (1 | site:plot)"
+TREES = ("tree-10k", "tree-100k", "ladder-100k")
 WORKLOADS = {
     "iris": Workload("Petal_Length ~ Species", "gaussian"),
     "birthwt": Workload("low ~ age + lwt + smoke + ht + ui", "binomial"),
@@ -32,4 +34,5 @@ WORKLOADS = {
     "nested-1m": Workload(NESTED, "gaussian"),
     "nested-binary-100k": Workload(PLOTS, "binomial"),
     "nested-binary-1m": Workload(PLOTS, "binomial"),
+    **dict.fromkeys(TREES, Workload("y ~ x", "gaussian", has_tree=True)),
 }

@@ -1,4 +1,4 @@
-# Time lme4, glmmTMB or rstanarm. Settings and events are as in timing.py.
+# Time lme4, glmmTMB, phylolm or rstanarm. Settings and events are as in timing.py.
 arguments <- commandArgs(TRUE)
 settings <- as.list(setNames(sub("^[^=]*=", "", arguments), sub("=.*", "", arguments)))
 suppressMessages(library(settings$tool, character.only = TRUE))
@@ -40,6 +40,15 @@ fit_lme4 <- function(seed) {
 }
 
 fit_glmmTMB <- function(seed) glmmTMB(formula, data, sub("negbin", "nbinom2", family))
+
+if (!is.null(settings$tree)) {
+  tree <- ape::read.tree(settings$tree)
+  rownames(data) <- data$species
+}
+
+fit_phylolm <- function(seed) {
+  structure(phylolm(formula, data, tree, model = "lambda")$logLik, class = "logLik")
+}
 
 fit_rstanarm <- function(seed) {
   fitter <- if (mixed) stan_glmer else stan_glm

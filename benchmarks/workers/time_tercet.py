@@ -30,10 +30,12 @@ def time_cold_command():
 def time_library():
     import tercet as tc
 
-    frame = read_table()
+    frame, options = read_table(), {}
+    if "tree" in SETTINGS:  # Read off the clock, as for phylolm. Both match names on the clock.
+        options = {"tree": tc.read_tree(SETTINGS["tree"]), "species": "species"}
 
     def fit(seed):
-        return tc.fit(FORMULA, frame, family=FAMILY, seed=seed)
+        return tc.fit(FORMULA, frame, family=FAMILY, seed=seed, **options)
 
     def fitted(seed):
         likelihood = fit(seed).likelihood

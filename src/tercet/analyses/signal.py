@@ -1,34 +1,35 @@
 """Does a trait follow the tree?"""
 
-import warnings
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
-from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from tercet.analyses.fit import Fit, _check_options, _is_number, fit
-from tercet.analyses.shown import Shown
-from tercet.answers.answer import lazy, make_table
-from tercet.answers.frequentist import TEST_COLUMNS
-from tercet.answers.mk_answers import TERM, MkBayes, MkLikelihood
-from tercet.answers.record import FrequentistRecord, ModelRecord, TermRecord
+from tercet.analyses.answered import Answered, Rows, is_number, question
+from tercet.analyses.fit import Fit, fit
+from tercet.answers.answer import lazy, make_table, warn
+from tercet.answers.record import ModelRecord
+from tercet.answers.references import chi_square_drop
 from tercet.answers.signal_record import SignalRecord
+from tercet.arrays import Array
+from tercet.engines.diagnostics import Diagnosed
 from tercet.engines.mk import Mk
 from tercet.engines.shuffling import Shuffled, blomberg_test, parsimony_test
 from tercet.engines.threads import serial_blas
 from tercet.engines.tip_states import TipStates
-from tercet.errors import InputError, TercetWarning
+from tercet.errors import InputError
 from tercet.inputs.cells import number_name
 from tercet.inputs.reading import read_table
-from tercet.inputs.table import Table
+from tercet.inputs.tree import Tree
 from tercet.inputs.tree_reading import read_tree
-from tercet.models.model import Specification
+from tercet.models.phylogeny import TERM
 from tercet.models.species import check_distinct, check_lengths
-from tercet.models.traits import TipTraits, Trait, read_traits
+from tercet.models.traits import Trait, read_traits
 from tercet.present.waiting import showing_progress
 from tercet.progress import announce
 
@@ -36,169 +37,236 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_STATES, MOST_PERMUTATIONS = 20, 1_000_000
-PLOTS = ("all", "tree", "null", "lambda")
 
 
-class Permutation:
-    """The frequentist answer: a statistic against its values when the tips are shuffled."""
+class Signal(Answered):
+    """Three answers on the term "phylogeny". `n` counts species."""
 
-    def __init__(self, signal: "Signal") -> None:
-        self._signal, self._working = signal, signal._working
-
-    @lazy
-    def _shuffled(self) -> Shuffled:
-        signal = self._signal
-        tree, trait, effort = signal._tree, signal._trait, (signal._permutations, signal._seed)
-        announce("Shuffling the trait across the tips")
-        if trait.states:
-            return parsimony_test(TipStates(tree, len(trait.states)), trait.values, *effort)
-        return blomberg_test(tree, trait.values, *effort)
-
-    @property
-    def null(self) -> np.ndarray:
-        """The statistic of each shuffle."""
-        return self._shuffled.null.copy()
-
-    @property
-    def _name(self) -> str:
-        return "parsimony steps" if self._signal._trait.states else "Blomberg's K"
-
-    @lazy
-    def terms(self) -> pd.DataFrame:
-        found = self._shuffled
-        row = [f"{self._name}, by permutation", found.observed, np.nan, np.nan, found.p]
-        return make_table({TERM: row}, TEST_COLUMNS)
-
-    @lazy
-    def coefficients(self) -> pd.DataFrame:
-        """Those of the lambda model. Shuffling estimates nothing for a categorical trait."""
-        if not self._signal._trait.states:
-            return self._signal._lambda.frequentist.coefficients
-        return make_table({}, ["estimate", "se", "df", "statistic", "p", "lower", "upper"])
-
-    @lazy
-    def record(self) -> FrequentistRecord:
-        method = f"{self._name} against {len(self.null):,} shuffles of the tips; "
-        if self._signal._trait.states:
-            method += "ties are ordered by likelihood; this test gives no intervals"
-        else:
-            method += "the estimates are those of Pagel's lambda model"
-        return FrequentistRecord(terms=self.terms, coefficients=self.coefficients, method=method)
-
-
-class Signal(Shown):
-    """Three answers on the term "phylogeny". Each table is computed when it is first used."""
+    _statistic: str
+    _plots: tuple[str, ...] = ("all", "tree", "null")
 
     def __init__(
-        self, data: TipTraits, table: Table, asked: Specification, permutations: int
+        self, model: ModelRecord, remarks: Sequence[str], tree: Tree, trait: Trait, count: int
     ) -> None:
-        self._data, self._table, self._asked, self._lock = data, table, asked, RLock()
-        self._tree, self._permutations, self._seed = data.tree, permutations, asked.seed
-        self._trait, self._remarks = _as_states_if_two(data.traits[0])
-        self.n = len(self._tree.tips)
-        self.frequentist = Permutation(self)
-        self.likelihood: Any
-        self.bayes: Any
-        if self._trait.states:
-            mk, trait = self._mk(), self._trait
-            self.likelihood = MkLikelihood(mk, trait, asked.level, self._working)
-            self.bayes = MkBayes(mk, trait, asked.level, asked.prior_odds, self._working)
-        else:
-            check_lengths(self._tree)
-            check_distinct(self._tree)
-            self._lambda = self._fit("lambda")
-            self.likelihood, self.bayes = self._lambda.likelihood, self._lambda.bayes
+        super().__init__(model, remarks)
+        self._tree, self._trait, self._count, self.n = tree, trait, count, len(tree.tips)
+        self._prepare()
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with self._lock, showing_progress(), serial_blas, np.errstate(all="ignore"):
+        with super()._working(), serial_blas:
             yield
 
-    def _mk(self) -> Mk | None:
-        name, size = self._trait.name, len(self._trait.states)
-        if size > MOST_STATES or size == self.n:
-            raise InputError(
-                f"{name} has {size} categories among {self.n} species. Signal needs at most "
-                f"{MOST_STATES}, some of them shared. Merge categories, or name another column."
-            )
-        try:
-            check_lengths(self._tree)
-            check_distinct(self._tree)
-        except InputError as reason:
-            self._remarks.append(f"Only parsimony could be used, not the Mk model. {reason}")
-            warnings.warn(self._remarks[-1], TercetWarning, stacklevel=4)
-            return None
-        return Mk(TipStates(self._tree, size), self._trait.values, self._seed)
+    def _prepare(self) -> None:
+        raise NotImplementedError
 
-    def _fit(self, evolution: str) -> Fit:
-        asked = self._asked
-        return fit(
-            "trait ~ 1", {"trait": self._trait.values, "tip": pd.Categorical(self._tree.names)},
-            family="gaussian", tree=self._tree, species="tip", evolution=evolution,
-            level=asked.level, prior_odds=asked.prior_odds, seed=asked.seed,
-        )  # fmt: skip
+    def _shuffle(self) -> Shuffled:
+        raise NotImplementedError
+
+    def _likelihoods(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _lambda_curves(self) -> tuple[Array, Array, Array]:
+        raise NotImplementedError
+
+    @lazy
+    def _shuffled(self) -> Shuffled:
+        announce("Shuffling the trait across the tips")
+        return self._shuffle()
+
+    @property
+    def null(self) -> Array:
+        """The statistic of each shuffle."""
+        return self._shuffled.null.copy()
+
+    def _tests(self) -> Rows:
+        test, found = f"{self._statistic}, by permutation", self._shuffled
+        return {TERM: [test, found.observed, math.nan, math.nan, found.p]}
 
     @lazy
     def models(self) -> pd.DataFrame:
         """Models of evolution: `n_parameters`, `loglik`, `aic`, `delta_aic` and `weight`."""
         own = self.likelihood
         rows = {"none": (own.n_parameters - 1, own.loglik - own.terms["log_lr"][TERM])}
-        if self._trait.states:
-            fitted = {"mk": own}
-        else:
-            brownian, ou = self._fit("brownian").likelihood, self._fit("ou").likelihood
-            fitted = {"brownian": brownian, "lambda": own, "ou": ou}
-        rows |= {name: (one.n_parameters, one.loglik) for name, one in fitted.items()}
+        rows |= {name: (one.n_parameters, one.loglik) for name, one in self._likelihoods().items()}
         table = make_table(rows, ["n_parameters", "loglik"])
         aic = 2 * (table["n_parameters"] - table["loglik"])
         support = np.exp((aic.min() - aic) / 2)
         return table.assign(aic=aic, delta_aic=aic - aic.min(), weight=support / support.sum())
 
     @lazy
-    def notes(self) -> list[str]:
-        """All that the user must know about the three answers."""
-        own = [*self._remarks, *self.likelihood.notes, *self.bayes.notes]
-        return list(dict.fromkeys([*self._data.notes, *own]))
-
-    @lazy
-    def record(self) -> SignalRecord:
-        trait, asked = self._trait, self._asked
-        term = TermRecord(name=TERM, kind="variance", coefficients=(), references={})
-        model = ModelRecord(
-            formula=f"{trait.name} ~ 1", source=self._table.source, response=trait.name,
-            family="categorical" if trait.states else "gaussian", link="identity",
-            family_reason=None, success=None, variance=None, n=self._data.rows,
-            rows_in_table=self._table.n_rows, level=asked.level, prior_odds=asked.prior_odds,
-            seed=asked.seed, terms=(term,), groupings=(),
-            tree=f"{self.n:,} species of {self._tree.source}",
-        )  # fmt: skip
-        counts = np.bincount(trait.values).tolist() if trait.states else []
+    def record(self) -> SignalRecord:  # type: ignore[override]
+        counts = np.bincount(self._trait.values).tolist() if self._trait.states else []
         return SignalRecord(
-            model=model, frequentist=self.frequentist.record, likelihood=self.likelihood.record,
-            bayes=self.bayes.record, variance_shares=None, notes=tuple(self.notes),
-            states=dict(zip(trait.states, counts, strict=True)), models=self.models,
-            permutations=self._permutations, null_mean=float(self.frequentist.null.mean()),
+            model=self._model, frequentist=self.frequentist.record,
+            likelihood=self.likelihood.record, bayes=self.bayes.record, variance_shares=None,
+            notes=tuple(self.notes), states=dict(zip(self._trait.states, counts, strict=True)),
+            models=self.models, permutations=self._count, null_mean=float(self.null.mean()),
         )  # fmt: skip
 
     def plot(self, kind: str = "all") -> "Figure":
         """The "tree" with the trait, the shuffled "null", the evidence on "lambda", or "all"."""
         from tercet.present.plots import signal as plots
 
-        kinds = PLOTS[:-1] if self._trait.states else PLOTS
-        if kind not in kinds:
-            raise InputError(f"The plots of this trait are {', '.join(kinds)}, not {kind!r}.")
+        if kind not in self._plots:
+            raise InputError(f"The plots of this trait are {', '.join(self._plots)}, not {kind!r}.")
         panels: list[plots.Panel] = []
         with self._working():
             if kind in ("all", "null"):
-                found = self.frequentist._shuffled
-                panels.append(plots.null_panel(self.frequentist._name, found))
-            if kind in ("all", "lambda") and not self._trait.states:
-                grid = np.linspace(0, 1, 201)
-                ratios = np.exp(self._lambda._phylogeny.profile(grid) - self.likelihood.loglik)
-                panels.append(plots.lambda_panel(grid, ratios, self.bayes.draws["lambda"]))
+                panels.append(plots.null_panel(self._statistic, self._shuffled))
+            if kind in ("all", "lambda") and "lambda" in self._plots:
+                panels.append(plots.lambda_panel(*self._lambda_curves()))
         if kind in ("all", "tree"):
             return plots.tree_figure(self._tree, self._trait, panels)
         return plots.panel_figure(panels[0])
+
+
+class _Measured(Signal):
+    """Beside K, the answers are those of Pagel's lambda model with only an intercept."""
+
+    _statistic, _plots = "Blomberg's K", (*Signal._plots, "lambda")
+
+    def _prepare(self) -> None:
+        check_lengths(self._tree)
+        check_distinct(self._tree)
+        self._lambda: Any = self._fit("lambda")
+        answers: tuple[Any, Any] = self._lambda.likelihood, self._lambda.bayes
+        self.likelihood, self.bayes = answers
+
+    def _fit(self, evolution: str) -> Fit:
+        model = self._model
+        return fit(
+            "trait ~ 1", {"trait": self._trait.values, "tip": pd.Categorical(self._tree.names)},
+            family="gaussian", tree=self._tree, species="tip", evolution=evolution,
+            level=model.level, prior_odds=model.prior_odds, seed=model.seed,
+        )  # fmt: skip
+
+    def _shuffle(self) -> Shuffled:
+        return blomberg_test(self._tree, self._trait.values, self._count, self._model.seed)
+
+    def _confidence(self) -> Rows:
+        return self._lambda.frequentist.coefficients.T.to_dict("list")
+
+    def _likelihoods(self) -> dict[str, Any]:
+        brownian, ou = self._fit("brownian").likelihood, self._fit("ou").likelihood
+        return {"brownian": brownian, "lambda": self.likelihood, "ou": ou}
+
+    def _methods(self) -> tuple[str, str, str]:
+        test = f"Blomberg's K against {self._count:,} shuffles of the tips"
+        return f"{test}; the estimates are those of Pagel's lambda model", "", ""
+
+    def _lambda_curves(self) -> tuple[Array, Array, Array]:
+        """Values of lambda where the posterior lies, their likelihood ratios, and its draws."""
+        draws = self.bayes.draws["lambda"]
+        margin = 2 * np.ptp(draws)
+        grid = np.linspace(max(draws.min() - margin, 0), min(draws.max() + margin, 1), 201)
+        return grid, np.exp(self._lambda._phylogeny.profile(grid) - self.likelihood.loglik), draws
+
+    @lazy
+    def notes(self) -> list[str]:
+        own = [*self._lambda.likelihood.notes, *self._lambda.bayes.notes]
+        return list(dict.fromkeys([*self._remarks, *own]))
+
+
+class _Categorical(Signal):
+    """Parsimony needs only the tree's shape. Without usable lengths, there is no `_mk`."""
+
+    _statistic = "parsimony steps"
+
+    def _prepare(self) -> None:
+        trait, size = self._trait, len(self._trait.states)
+        if size > MOST_STATES or size == self.n:
+            raise InputError(
+                f"{trait.name} has {size} categories among {self.n} species. Signal needs at most "
+                f"{MOST_STATES}, some of them shared. Merge categories, or name another column."
+            )
+        self._tips = TipStates(self._tree, size)
+        self._names = ["rate", *(f"frequency[{state}]" for state in trait.states)]
+        self._mk: Mk | None = None
+        try:
+            check_lengths(self._tree)
+            check_distinct(self._tree)
+        except InputError as reason:
+            self._remarks.append(f"Only parsimony could be used, not the Mk model. {reason}")
+            warn(self._remarks[-1:])
+        else:
+            self._mk = Mk(self._tips, trait.values, self._model.seed)
+
+    def _shuffle(self) -> Shuffled:
+        return parsimony_test(self._tips, self._trait.values, self._count, self._model.seed)
+
+    def _likelihoods(self) -> dict[str, Any]:
+        return {"mk": self.likelihood}
+
+    def _maximum(self) -> tuple[float, float]:
+        announce("Fitting the Mk model")
+        return self._mk.best[0] if self._mk else math.nan, self._tips.size
+
+    def _ratios(self) -> Rows:
+        return {TERM: [self.likelihood.loglik - self._mk.null_loglik, 1]} if self._mk else {}
+
+    def _support(self) -> Rows:
+        if not self._mk:
+            return {}
+        announce("Profiling the rate")
+        rows = self._mk.printed(self._mk.best[1][None]).tolist()
+        rows[0] += self._mk.rate_interval(chi_square_drop(self._model.level))
+        if math.isinf(rows[0][0]):
+            self._note("The best rate is infinite: such fast change leaves no trace of the tree.")
+        return dict(zip(self._names, rows, strict=True))
+
+    @lazy
+    def _drawn(self) -> tuple[Array, Diagnosed]:
+        assert self._mk
+        announce("Sampling the posterior")
+        tail = (1 - self._model.level) / 2
+        draws, found, converged = self._mk.draw(np.array([0.5, tail, 1 - tail]))
+        if not converged:
+            self._note("Sampling reached its limit on effort, so the posterior is rough.")
+        return draws, found
+
+    def _draws(self) -> dict[str, Array]:
+        return dict(zip(self._names, self._drawn[0].copy(), strict=True)) if self._mk else {}
+
+    def _credible(self) -> Rows:
+        if not self._mk:
+            return {}
+        draws, found = self._drawn
+        moments = draws.mean(axis=(1, 2)), draws.std(axis=(1, 2), ddof=1)
+        rows = np.column_stack([*moments, found.quantiles, [1] * len(draws), found.ess, found.rhat])
+        return dict(zip(self._names, rows.tolist(), strict=True))
+
+    def _log_evidence(self) -> tuple[float, float]:
+        if not self._mk:
+            return math.nan, math.nan
+        announce("Integrating the evidence")
+        if not self._mk.evidence.precise:
+            self._note("The Bayes factor reached the limit on effort. Read it with its error.")
+        return self._mk.evidence.value, self._mk.evidence.error
+
+    def _factors(self) -> Rows:
+        if not self._mk:
+            return {}
+        log_bf = self.bayes.log_evidence - self._mk.null_log_evidence
+        return {TERM: [log_bf, self.bayes.log_evidence_error]}
+
+    def _priors(self) -> dict[str, str]:
+        if not self._mk:
+            return {}
+        return {
+            "rate": f"exponential({self._mk.mean_length:.3g}), so that the chance of no redraw "
+            "on a branch of average length is uniform from 0 to 1",
+            "frequencies": "uniform, with and without the tree",
+        }
+
+    def _methods(self) -> tuple[str, str, str]:
+        return (
+            f"parsimony steps against {self._count:,} shuffles of the tips, with ties ordered by "
+            "likelihood; this test gives no intervals",
+            "Mk model, in which a lineage redraws its state from the frequencies at the rate "
+            "shown, per unit of branch length; only the rate is profiled",
+            "importance sampling" if self._mk else "none",
+        )
 
 
 def _as_states_if_two(trait: Trait) -> tuple[Trait, list[str]]:
@@ -235,15 +303,23 @@ def signal(
         level: Of all the intervals.
         seed: The same seed gives the same numbers.
     """
-    asked = Specification(formula="", prior_odds=prior_odds, level=level, seed=seed)
-    _check_options(asked)
     if permutations is not None and not (
-        _is_number(permutations, Integral) and 99 <= permutations <= MOST_PERMUTATIONS
+        is_number(permutations, Integral) and 99 <= permutations <= MOST_PERMUTATIONS
     ):
         raise InputError(f"Use 99 to {MOST_PERMUTATIONS:,} permutations, not {permutations!r}.")
     with showing_progress():
         announce("Reading the table and the tree")
         table = read_table(data)
         found = read_traits([trait], table, read_tree(tree), species, average)
-        count = permutations or (9_999 if len(found.tree.tips) <= 2_000 else 999)
-        return Signal(found, table, asked, int(count))
+        (values, remarks), size = _as_states_if_two(found.traits[0]), len(found.tree.tips)
+        model = question(
+            f"{values.name} ~ 1", [TERM], n=found.rows, level=level, prior_odds=prior_odds,
+            seed=seed, source=table.source, rows_in_table=table.n_rows, response=values.name,
+            family="categorical" if values.states else "gaussian",
+            tree=f"{size:,} species of {found.tree.source}",
+        )  # fmt: skip
+        term = replace(model.terms[0], kind="variance")
+        count = int(permutations or (9_999 if size <= 2_000 else 999))
+        return (_Categorical if values.states else _Measured)(
+            replace(model, terms=(term,)), [*found.notes, *remarks], found.tree, values, count
+        )

@@ -123,16 +123,16 @@ class Mk:
             if error < MOST_ERROR / 2 or 4 * len(values) * plan.size * self.cost > EFFORT_LIMIT:
                 return Evidence(value, error, error <= MOST_ERROR)
 
-    def draw(self, probabilities: Array) -> tuple[Array, Diagnosed, Array]:
-        """Printed parameters × chains × draws, their summary, and which have not converged."""
+    def draw(self, probabilities: Array) -> tuple[Array, Diagnosed, bool]:
+        """Printed parameters × chains × draws, their summary, and whether they converged."""
         for sample, cost in self._sampler.samples():
             points = sample.points
             draws = self.printed(points.reshape(-1, self.size)).reshape(-1, *points.shape[:2])
             found = diagnose(draws, probabilities)
-            failed = ~((found.ess >= LEAST_ESS) & (found.rhat < MOST_RHAT))
-            if not failed.any() or 4 * cost > EFFORT_LIMIT or draws.size > 1e7:
+            converged = bool(found.ess.min() >= LEAST_ESS and found.rhat.max() < MOST_RHAT)
+            if converged or 4 * cost > EFFORT_LIMIT or draws.size > 1e7:
                 break
-        return draws, found, failed
+        return draws, found, converged
 
 
 def _log_frequencies(points: Array) -> Array:

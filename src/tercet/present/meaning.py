@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from tercet.answers.record import Result, TermRecord
 from tercet.present import numbers
 from tercet.present.effects import effect_size
 from tercet.present.phrases import counted, listed
-from tercet.present.verdicts import Evidence, signal_verdicts, verdicts
+from tercet.present.verdicts import Evidence, signal_verdict, verdicts
 
 _MOST_EFFECT_SIZES = 3
 
@@ -28,6 +27,7 @@ def meaning(result: Result) -> list[str]:
         *_effect_sizes(result, effects, evidence),
         *_parts_of_higher_terms(result),
         *phylogeny_verdicts(result, trait),
+        *_keep_the_tree(result, effects),
         *_pull_of_the_prior(result),
     ]
 
@@ -35,9 +35,9 @@ def meaning(result: Result) -> list[str]:
 def phylogeny_verdicts(result: Result, trait: str) -> Iterator[str]:
     if not result.model.tree:
         return
-    yield from signal_verdicts(replace(_evidence(result, "phylogeny"), name="the tree"), trait)
+    yield signal_verdict(_evidence(result, "phylogeny"), trait)
     estimates = result.likelihood.coefficients
-    if "lambda" in estimates.index:
+    if "lambda" in estimates.dropna().index:
         value, lower, upper = (numbers.decimals(end, 2) for end in estimates.loc["lambda"])
         yield (
             f"Lambda is {value} (support {lower} to {upper}). At 0, relatives are no more alike "
@@ -48,6 +48,11 @@ def phylogeny_verdicts(result: Result, trait: str) -> Iterator[str]:
             f"Half of an ancestor's deviation is lost in {numbers.number(math.log(2) / alpha)} "
             "units of branch length (the half-life, log(2)/alpha)."
         )
+
+
+def _keep_the_tree(result: Result, effects: Sequence[TermRecord]) -> Iterator[str]:
+    if result.model.tree and effects:
+        yield "The tests and intervals of the other terms already allow for the tree."
 
 
 def _evidence(result: Result, name: str) -> Evidence:

@@ -11,7 +11,7 @@ from tercet.present.phrases import listed
 from tercet.present.result import answer_sections, terms_section
 
 _MODELS = {
-    "none": "No structure",
+    "none": "no structure",
     "brownian": "Brownian motion",
     "lambda": "Pagel's lambda",
     "ou": "Ornstein-Uhlenbeck",
@@ -26,13 +26,23 @@ def signal_sections(record: SignalRecord) -> list[Section]:
     facts = [("Trait", states), ("Rows", rows_used(model)), ("Tree", model.tree or "")]
     sections = [
         Section(f"Phylogenetic signal in {model.response}", [Facts(facts)]),
-        Section("Does the trait follow the tree?", terms_section(record).blocks),
+        _tests(record),
     ]
+    meaning = [*phylogeny_verdicts(record, model.response), _statistic(record)]
     if record.models["loglik"].notna().all():
         sections.append(_models(record))
-    meaning = [*phylogeny_verdicts(record, model.response), _statistic(record)]
+        best = record.models["weight"].idxmax()
+        weight = numbers.percent(record.models["weight"][best])
+        meaning.append(f"AIC prefers {_MODELS[best]}, with {weight} of the weight.")
     sections += answer_sections(record)
     return sections + bulleted("Notes", record.notes) + bulleted("What it means", meaning)
+
+
+def _tests(record: SignalRecord) -> Section:
+    table, *legends = terms_section(record).blocks
+    assert isinstance(table, Table)
+    shown = [column for column in table.columns if column.heading not in ("Read as", "df")]
+    return Section("Does the trait follow the tree?", [Table(shown), *legends])
 
 
 def _models(record: SignalRecord) -> Section:

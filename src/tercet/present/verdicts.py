@@ -115,11 +115,10 @@ def verdicts(terms: Sequence[Evidence], one: str, several: str) -> Iterator[str]
     yield from _where_aic_differs(terms)
 
 
-def signal_verdicts(tree: Evidence, trait: str) -> Iterator[str]:
-    """As `verdicts`, for whether `trait` follows the tree."""
+def signal_verdict(tree: Evidence, trait: str) -> str:
+    """Whether `trait` follows the tree."""
     sentence = _OF_SIGNAL.get(tree.verdict, tree.verdict.value)
-    yield _filled(sentence, [tree], f"phylogenetic signal in {trait}")
-    yield from _where_aic_differs([tree])
+    return _filled(sentence, [tree], f"phylogenetic signal in {trait}")
 
 
 def _filled(sentence: str, group: Sequence[Evidence], subject: str) -> str:

@@ -36,7 +36,7 @@ def null_panel(name: str, found: Shuffled) -> Panel:
             bins = np.arange(low - 0.5, high + width, width)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.hist(found.null, bins.tolist(), color=COLOURS["prior"], label="shuffled tips")
-        label = f"observed (p {numbers.p_value(found.p)})"
+        label = f"observed (p = {numbers.p_value(found.p)})"
         axes.axvline(found.observed, color=COLOURS["frequentist"], linewidth=2, label=label)
         axes.set(xlabel=name[0].upper() + name[1:], ylabel="Shuffles")
         _legend(axes)
@@ -46,7 +46,7 @@ def null_panel(name: str, found: Shuffled) -> Panel:
 
 def lambda_panel(grid: Array, ratios: Array, draws: Array) -> Panel:
     def draw(axes: Axes) -> None:
-        counts, edges = np.histogram(draws, 40, (0, 1))
+        counts, edges = np.histogram(draws, 40, (grid[0], grid[-1]))
         colour = COLOURS["bayes"]
         axes.stairs(
             counts / counts.max(), edges, fill=True, color=colour, alpha=0.4, label="posterior"
@@ -54,7 +54,7 @@ def lambda_panel(grid: Array, ratios: Array, draws: Array) -> Panel:
         axes.plot(
             grid, ratios, color=COLOURS["likelihood"], linewidth=2, label="profile likelihood"
         )
-        axes.set(xlim=(0, 1), ylim=(0, 1.05), ylabel="Relative to the peak")
+        axes.set(xlim=(grid[0], grid[-1]), ylim=(0, 1.05), ylabel="Relative to the peak")
         axes.set_xlabel("Pagel's λ (0: no structure; 1: Brownian motion)")
         _legend(axes)
 
