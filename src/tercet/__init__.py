@@ -8,9 +8,14 @@ from tercet.errors import InputError, TercetWarning
 if TYPE_CHECKING:
     from tercet.analyses.bayes_rule import bayes_rule
     from tercet.analyses.compare import Comparison, compare
+    from tercet.analyses.contingency import contingency
+    from tercet.analyses.correlation import correlation
     from tercet.analyses.diagnostic import diagnostic
     from tercet.analyses.fit import Fit, fit
     from tercet.analyses.independent_contrasts import independent_contrasts
+    from tercet.analyses.permutation import permutation
+    from tercet.analyses.proportion import proportion
+    from tercet.analyses.ranktest import ranktest
     from tercet.analyses.signal import signal
     from tercet.analyses.written import model
     from tercet.inputs.reading import read_table
@@ -24,10 +29,15 @@ __all__ = [
     "TercetWarning",
     "bayes_rule",
     "compare",
+    "contingency",
+    "correlation",
     "diagnostic",
     "fit",
-    "model",
     "independent_contrasts",
+    "model",
+    "permutation",
+    "proportion",
+    "ranktest",
     "read_table",
     "read_tree",
     "signal",
@@ -35,6 +45,11 @@ __all__ = [
 
 # Imported on first use, so that --help and light commands do not wait for Numba.
 _HOMES = {
+    "contingency": "analyses.contingency",
+    "correlation": "analyses.correlation",
+    "permutation": "analyses.permutation",
+    "proportion": "analyses.proportion",
+    "ranktest": "analyses.ranktest",
     "bayes_rule": "analyses.bayes_rule",
     "diagnostic": "analyses.diagnostic",
     "Comparison": "analyses.compare",

@@ -14,6 +14,11 @@ from tercet.present.characters import without_controls
 _HOMES = {
     "fit": "fitting",
     "compare": "fitting",
+    "ranktest": "classic",
+    "correlation": "classic",
+    "contingency": "classic",
+    "proportion": "classic",
+    "permutation": "classic",
     "signal": "trees",
     "pic": "trees",
     "bayes": "probability",

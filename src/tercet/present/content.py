@@ -14,8 +14,12 @@ _PRESENTERS = {
     "GroupTestsRecord": "groups.group_sections",
     "WrittenResult": "written.written_sections",
     "PosteriorRecord": "written.posterior_sections",
+    "CountsRecord": "counts.counts_sections",
     "RuleRecord": "rule.rule_sections",
     "DiagnosticRecord": "diagnostic.diagnostic_sections",
+    "ScreenRecord": "screen.screen_sections",
+    "PowerRecord": "power.power_sections",
+    "PlanRecord": "power.plan_sections",
     "CoverageRecord": "coverage.coverage_sections",
 }
 

@@ -1,0 +1,177 @@
+"""A table of counts, from columns of labels or as the user gives it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tercet.arrays import Array
+from tercet.errors import InputError
+from tercet.inputs.expressions import listing
+from tercet.inputs.quantities import amount
+from tercet.inputs.table import Table
+from tercet.models.named_columns import read_columns
+
+MOST_LEVELS = 100
+MOST_COUNTED = 10**12
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """One or two dimensions, each with a name and levels."""
+
+    values: Array
+    names: tuple[str, ...]
+    levels: tuple[tuple[str, ...], ...]
+    source: str = ""
+    notes: Sequence[str] = ()
+
+
+def tabulate(table: Table, names: Sequence[str], count: str | None = None) -> Counts:
+    if len(set(names)) < len(names):
+        raise InputError(f'"{names[0]}" is named twice. Name two different columns.')
+    read = read_columns(table, labels=names, numbers=[] if count is None else [count])
+    weights = read.numbers[0] if read.numbers else np.ones(len(read.rows))
+    if (bad := np.flatnonzero((weights < 0) | (weights % 1 != 0))).size:
+        raise InputError(
+            f'"{count}" should hold counts, but {table.row_name(int(read.rows[bad[0]]))} has '
+            f"{weights[bad[0]]:g}. Give whole numbers of individuals, not shares or percentages."
+        )
+    levels = tuple(factor.levels for factor in read.labels)
+    _check_size(names, [len(some) for some in levels])
+    values = np.zeros([len(some) for some in levels])
+    np.add.at(values, tuple(factor.codes for factor in read.labels), weights)
+    return Counts(_whole(values), tuple(names), levels, table.source, read.notes)
+
+
+def written_counts(table: Table) -> Counts:
+    """From a file whose first column names the rows, and whose other columns hold counts."""
+    name, *columns = table.names
+    read = read_columns(table, labels=[name])
+    factor = read.labels[0]
+    if not columns or len(factor.levels) < table.n_rows:
+        raise InputError(
+            f"{table.source} is not a table of counts, whose first column names each row once. "
+            f"Name the columns to count. It has {listing(table.names)}."
+        )
+    cells = read_columns(table, numbers=columns)
+    if len(cells.rows) < table.n_rows:
+        raise InputError(f"Some counts are missing in {table.source}. Write 0 for none.")
+    rows = [factor.levels[code] for code in factor.codes]
+    frame = pd.DataFrame(np.transpose(cells.numbers), pd.Index(rows, name=name), columns)
+    counts = given_counts(frame.iloc[:, 0] if len(columns) == 1 else frame)
+    return replace(counts, source=table.source, notes=cells.notes)
+
+
+def given_counts(given: Any) -> Counts:
+    """From a list, a list of rows, a dict, or pandas' crosstab or value_counts."""
+    try:
+        if isinstance(given, Mapping):
+            flat = all(np.isscalar(value) for value in given.values())
+            given = pd.Series(dict(given)) if flat else pd.DataFrame(dict(given))
+        values = np.array(given, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        values = np.zeros(0)
+    if values.ndim not in (1, 2) or not values.size:
+        raise InputError(
+            "Give a table of counts with rows of equal length, such as [[10, 2], [3, 9]], "
+            'or name columns, as in contingency("smoke", "low", data).'
+        )
+    labelled = isinstance(given, pd.DataFrame | pd.Series)
+    axes = given.axes if labelled else [pd.RangeIndex(1, size + 1) for size in values.shape]
+    usual = ("category",) if values.ndim == 1 else ("row", "column")
+    names = tuple(str(axis.name or name) for axis, name in zip(axes, usual, strict=True))
+    _check_size(names, values.shape)
+    levels = tuple(tuple(map(str, axis)) for axis in axes)
+    counts = _whole(values)
+    for axis, some in enumerate(levels):
+        if len(set(some)) < len(some):
+            raise InputError(f"Some levels of {names[axis]} share a name. Give each its own.")
+        is_sum = (2 * counts.take(-1, axis) == counts.sum(axis)).all()
+        if is_sum and some[-1].strip().lower() in ("all", "sum", "total", "totals"):
+            raise InputError(f'"{some[-1]}" holds totals, which would count twice. Remove it.')
+    return Counts(counts, names, levels)
+
+
+def expected_shares(counts: Counts, expected: Any) -> tuple[Counts, Array]:
+    """The counts, with any expected category that was never seen, and their shares."""
+    levels, values = counts.levels[0], counts.values
+    if expected is None:
+        expected = [1] * len(levels)
+    if isinstance(expected, Mapping | pd.Series):
+        named = {str(name): share for name, share in expected.items()}
+        if absent := [level for level in levels if level not in named]:
+            raise InputError(f"No share is expected for {listing(absent)}. Give one for each.")
+        levels = (*levels, *(name for name in named if name not in levels))
+        values = np.pad(values, (0, len(levels) - len(values)))
+        expected = [named[level] for level in levels]
+    if np.ndim(expected) != 1 or len(expected) != len(levels):
+        raise InputError(
+            f"Give an expected share or ratio for each of the {len(levels)} categories, "
+            f"by name or in this order: {listing(levels)}."
+        )
+    shares = np.array([amount("expected share", share) for share in expected])
+    if not shares.all():
+        raise InputError(
+            f'The expected share of "{levels[shares.argmin()]}" is 0, which one observation would '
+            "refute with no test. Leave the category out, or give it a share above 0."
+        )
+    if len(levels) < 2:
+        raise InputError(
+            f'The only category is "{levels[0]}". Name the others among the expected shares, '
+            "or give the count and the total to proportion."
+        )
+    return replace(counts, values=values, levels=(levels,)), shares / shares.sum()
+
+
+def paired_counts(counts: Counts) -> pd.DataFrame:
+    """A 2 × 2 table whose rows and columns have the same outcomes in the same order."""
+    rows, columns = counts.levels
+    outcomes = list(dict.fromkeys([*max(rows, columns, key=len), *rows, *columns]))
+    if len(outcomes) != 2:
+        raise InputError(
+            "McNemar's test needs the same two outcomes on both occasions, but these are "
+            f"{listing(outcomes)}. Name them alike or merge them into two; for ordered scores, "
+            "use ranktest with pairs."
+        )
+    frame = pd.DataFrame(counts.values, list(rows), list(columns))
+    frame = frame.reindex(index=outcomes, columns=outcomes, fill_value=0)
+    return frame.rename_axis(index=counts.names[0], columns=counts.names[1])
+
+
+def check_margins(counts: Counts) -> None:
+    for axis, (name, levels) in enumerate(zip(counts.names, counts.levels, strict=True)):
+        totals = counts.values.sum(axis=1 - axis)
+        instead = "proportion, or a goodness-of-fit test of the other variable against set shares"
+        if len(levels) < 2:
+            raise InputError(
+                f'"{name}" is always "{levels[0]}", so there is nothing to compare. Use {instead}.'
+            )
+        if not totals.all():
+            advice = "Leave it out" if np.count_nonzero(totals) > 1 else f"Use {instead}"
+            raise InputError(
+                f'The table has an empty margin: every count for {name} "{levels[totals.argmin()]}" '
+                f"is 0, so it says nothing about association. {advice}."
+            )
+
+
+def _check_size(names: Sequence[str], sizes: Sequence[int]) -> None:
+    for name, size in zip(names, sizes, strict=True):
+        if size > MOST_LEVELS:
+            raise InputError(
+                f'"{name}" has {size:,} different values, and a table may have {MOST_LEVELS}. '
+                "For measurements, use correlation or ranktest."
+            )
+
+
+def _whole(values: Array) -> Array:
+    if (bad := ~np.isfinite(values) | (values < 0) | (values != np.floor(values))).any():
+        raise InputError(
+            f"Counts are whole numbers from 0 up, but one is {values[bad][0]:g}. "
+            "Give numbers of individuals, not shares or percentages."
+        )
+    if not 0 < values.sum() <= MOST_COUNTED:
+        raise InputError(f"The counts must total from 1 to 10^12, not {values.sum():g}.")
+    return values.astype(np.int64)
