@@ -158,7 +158,7 @@ class _Measured(Signal):
     def _lambda_curves(self) -> tuple[Array, Array, Array]:
         """Values of lambda where the posterior lies, their likelihood ratios, and its draws."""
         draws = self.bayes.draws["lambda"]
-        margin = 2 * np.ptp(draws)
+        margin = np.ptp(draws) / 2
         grid = np.linspace(max(draws.min() - margin, 0), min(draws.max() + margin, 1), 201)
         return grid, np.exp(self._lambda._phylogeny.profile(grid) - self.likelihood.loglik), draws
 

@@ -37,7 +37,10 @@ class Text:
 
     @classmethod
     def of(cls, cells: Sequence[str]) -> "Text":
-        position = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        distinct = dict.fromkeys(cells)
+        if len(distinct) == len(cells):  # As with names of species or samples.
+            return cls(np.arange(len(cells), dtype=np.intp), list(cells))
+        position = {cell: code for code, cell in enumerate(distinct)}
         codes = np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
         return cls(codes, list(position))
 

@@ -11,7 +11,7 @@ from tercet.present.phrases import listed
 from tercet.present.result import answer_sections, terms_section
 
 _MODELS = {
-    "none": "no structure",
+    "none": "No structure",
     "brownian": "Brownian motion",
     "lambda": "Pagel's lambda",
     "ou": "Ornstein-Uhlenbeck",
@@ -33,7 +33,7 @@ def signal_sections(record: SignalRecord) -> list[Section]:
         sections.append(_models(record))
         best = record.models["weight"].idxmax()
         weight = numbers.percent(record.models["weight"][best])
-        meaning.append(f"AIC prefers {_MODELS[best]}, with {weight} of the weight.")
+        meaning.append(f"Best model by AIC: {_MODELS[best]}, with {weight} of the weight.")
     sections += answer_sections(record)
     return sections + bulleted("Notes", record.notes) + bulleted("What it means", meaning)
 
