@@ -6,17 +6,22 @@ from typing import TYPE_CHECKING, Any
 from tercet.errors import InputError, TercetWarning
 
 if TYPE_CHECKING:
+    from tercet.analyses.anova import anova
     from tercet.analyses.bayes_rule import bayes_rule
     from tercet.analyses.compare import Comparison, compare
     from tercet.analyses.contingency import contingency
     from tercet.analyses.correlation import correlation
+    from tercet.analyses.describe import describe
     from tercet.analyses.diagnostic import diagnostic
     from tercet.analyses.fit import Fit, fit
     from tercet.analyses.independent_contrasts import independent_contrasts
     from tercet.analyses.permutation import permutation
+    from tercet.analyses.power import power
     from tercet.analyses.proportion import proportion
     from tercet.analyses.ranktest import ranktest
+    from tercet.analyses.screen import p_adjust, screen
     from tercet.analyses.signal import signal
+    from tercet.analyses.ttest import ttest
     from tercet.analyses.written import model
     from tercet.inputs.reading import read_table
     from tercet.inputs.tree_reading import read_tree
@@ -27,24 +32,33 @@ __all__ = [
     "Fit",
     "InputError",
     "TercetWarning",
+    "anova",
     "bayes_rule",
     "compare",
     "contingency",
     "correlation",
+    "describe",
     "diagnostic",
     "fit",
     "independent_contrasts",
     "model",
+    "p_adjust",
     "permutation",
+    "power",
     "proportion",
     "ranktest",
     "read_table",
     "read_tree",
+    "screen",
     "signal",
+    "ttest",
 ]
 
 # Imported on first use, so that --help and light commands do not wait for Numba.
 _HOMES = {
+    "ttest": "analyses.ttest",
+    "describe": "analyses.describe",
+    "anova": "analyses.anova",
     "contingency": "analyses.contingency",
     "correlation": "analyses.correlation",
     "permutation": "analyses.permutation",
@@ -57,6 +71,9 @@ _HOMES = {
     "Fit": "analyses.fit",
     "fit": "analyses.fit",
     "model": "analyses.written",
+    "power": "analyses.power",
+    "screen": "analyses.screen",
+    "p_adjust": "analyses.screen",
     "read_table": "inputs.reading",
     "signal": "analyses.signal",
     "independent_contrasts": "analyses.independent_contrasts",

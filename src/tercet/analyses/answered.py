@@ -155,6 +155,10 @@ class Answered(Shown):
         """What leads the names of one term and of several in the verdicts."""
         return "an effect of", "effects of"
 
+    def _claims(self) -> dict[str, str]:
+        """By term, words in place of its subject and name. Empty words leave out its verdict."""
+        return {}
+
     def _sentences(self) -> list[str]:
         """What to say after the verdicts."""
         return []
@@ -176,7 +180,7 @@ class Answered(Shown):
             model=self._model, frequentist=self.frequentist.record,
             likelihood=self.likelihood.record, bayes=self.bayes.record, variance_shares=None,
             notes=tuple(self.notes), title=self._title or self._model.formula, facts=self._facts(),
-            subject=self._subject(), sentences=tuple(self._sentences()),
+            subject=self._subject(), claims=self._claims(), sentences=tuple(self._sentences()),
         )  # fmt: skip
 
 

@@ -10,4 +10,5 @@ class AnsweredRecord(Result):
     title: str
     facts: dict[str, str]
     subject: tuple[str, str]  # Leads one term's name, and several: "an effect of", "effects of".
+    claims: dict[str, str]  # By term, in place of its subject and name; empty for no verdict.
     sentences: tuple[str, ...]

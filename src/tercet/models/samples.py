@@ -1,4 +1,4 @@
-"""One response split into groups, or into pairs matched by an id."""
+"""The groups of measurements that a t-test or Welch's ANOVA compares."""
 
 from dataclasses import dataclass
 
@@ -6,133 +6,105 @@ import numpy as np
 
 from tercet.arrays import Array, Indices
 from tercet.errors import InputError
-from tercet.inputs.expressions import listing, spell
+from tercet.inputs.cells import number_name
+from tercet.inputs.expressions import listing
 from tercet.inputs.table import Table
 from tercet.models.build_frame import build_frame
 from tercet.models.frame import Covariate, Factor
-from tercet.models.levels import to_labels
-from tercet.models.named_columns import read_columns
+
+
+MOST_NUMBERED_GROUPS = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Observations:
-    """The complete rows of "y ~ x" or "y ~ 1"."""
-
+class Measured:
     response: str
     values: Array
-    predictor: Covariate | Factor | None
-    units: Factor | None  # The pair or block of each row.
+    factor: Factor | None
     rows: Indices
     notes: tuple[str, ...]
 
-
-@dataclass(frozen=True, slots=True)
-class Samples:
-    response: str
-    term: str | None  # None for "y ~ 1".
-    levels: tuple[str, ...]
-    groups: tuple[Array, ...]  # One for each level, or one alone. Pairs share a position.
-    notes: tuple[str, ...]
-
-    @property
-    def n(self) -> int:
-        return sum(map(len, self.groups))
+    def groups(self) -> list[Array]:
+        """Sorted, so that the order of the rows cannot change even the last digit."""
+        if self.factor is None:
+            return [np.sort(self.values)]
+        levels = range(len(self.factor.levels))
+        return [np.sort(self.values[self.factor.codes == level]) for level in levels]
 
 
-def read_observations(formula: str, table: Table, units: str | None = None) -> Observations:
-    known = None if units is None else read_columns(table, labels=[units])
-    frame = build_frame(formula, table, rows=None if known is None else known.rows)
+def read_measured(formula: str, table: Table) -> Measured:
+    if not isinstance(formula, str):
+        raise InputError('The formula comes first, as text, such as "mass ~ diet".')
+    frame = build_frame(formula, table)
     response, terms = frame.response, frame.fixed.terms
-    variables = [variable for term in terms for variable in (*term.covariates, *term.factors)]
-    columns = sum(len(v.values) if isinstance(v, Covariate) else 1 for v in variables)
-    if columns > 1 or frame.groups or frame.offset.any():
+    parts = [part for term in terms for part in (*term.factors, *term.covariates)]
+    if len(parts) > 1 or frame.groups or frame.offset.any() or not frame.fixed.intercept:
         raise InputError(
-            f'This test takes one grouping, as in "y ~ group", or none, as in "y ~ 1". '
-            f'For "{formula}", use fit.'
+            f'This test takes one grouping, as in "{response.name} ~ group", or none, as in '
+            f'"{response.name} ~ 1". Use fit for more terms, and paired= for pairs.'
         )
-    if isinstance(response, Factor) or len(response.values) > 1:
+    if not isinstance(response, Covariate):
         raise InputError(
-            f'"{response.name}" should hold one measurement per row. For labels or counts of '
-            "outcomes, use contingency or proportion; give ordered scores as numbers."
+            f"{response.name} holds labels ({listing(response.levels, limit=4)}), which have no "
+            "mean. Use contingency, or fit with the binomial family."
         )
-    unit, notes = None, frame.notes
-    if known is not None:
-        ids = known.labels[0]
-        unit = Factor(ids.name, ids.codes[np.searchsorted(known.rows, frame.rows)], ids.levels)
-        notes = tuple(dict.fromkeys([*known.notes, *notes]))
-        if unit.name in frame.columns:
+    if len(response.values) > 1:
+        raise InputError('Give one response. For pairs in two columns, write "after - before ~ 1".')
+    factor = parts[0] if parts else None
+    if isinstance(factor, Covariate):
+        distinct, codes = np.unique(factor.values[0], return_inverse=True)
+        if len(factor.values) > 1 or not 2 <= len(distinct) <= MOST_NUMBERED_GROUPS:
             raise InputError(
-                f'"{units}" is in the formula. Name the column of individuals or blocks.'
+                f"{factor.name} is a number with {len(distinct):,} different values, which does "
+                "not divide the rows into groups to compare. Use fit or correlation."
             )
-    predictor = variables[0] if variables else None
-    return Observations(response.name, response.values[0], predictor, unit, frame.rows, notes)
+        factor = Factor(factor.name, codes, tuple(map(number_name, distinct)))
+    return Measured(response.name, response.values[0], factor, frame.rows, frame.notes)
 
 
-def as_groups(predictor: Covariate | Factor) -> Factor:
-    """Numbers name groups too."""
-    if isinstance(predictor, Factor):
-        return predictor
-    labels = to_labels(predictor.values[0])
-    return Factor(predictor.name, labels.codes, labels.levels)
-
-
-def read_samples(formula: str, table: Table, paired: str | None = None) -> Samples:
-    """The groups of "y ~ group", or the one sample of "y ~ 1". `paired` names the ids."""
-    if paired is not None and not isinstance(paired, str):
+def differences(measured: Measured, table: Table, column: str) -> tuple[Array, list[str]]:
+    """The first level less the second for each complete pair, and notes on the rest."""
+    factor, labels = measured.factor, table.labels(column)
+    assert factor is not None
+    if column == factor.name:
+        raise InputError(f"paired should name the column of individuals, not {column} again.")
+    ids, notes = labels.codes[measured.rows], list(labels.notes)
+    if unnamed := np.count_nonzero(ids < 0):
+        notes.append(f"Rows with no {column} cannot be paired, so {unnamed:,} were dropped.")
+    cells, values = (2 * ids + factor.codes)[ids >= 0], measured.values[ids >= 0]
+    counts = np.bincount(cells, minlength=2 * len(labels.levels))
+    if counts.max(initial=0) > 1:
+        unit, level = divmod(int(counts.argmax()), 2)
         raise InputError(
-            'Name the column that says who is who, as in paired="id". Pairing by the order of rows '
-            'is unsafe. For two columns, test their difference: "I(after - before) ~ 1".'
+            f'{column} "{labels.levels[unit]}" has {counts.max()} rows with {factor.name} = '
+            f"{factor.levels[level]}, and a pair has one. Correct the labels, average the repeats, "
+            f'or use fit with "{measured.response} ~ {factor.name} + (1|{column})".'
         )
-    read = read_observations(formula, table, paired)
-    if read.predictor is None:
-        if paired is not None:
-            raise InputError(
-                f'Pairs need two conditions, as in "{spell(read.response)} ~ time". If the '
-                "response is already a difference, leave the pairing out."
+    paired = np.full(len(counts), np.nan)
+    paired[cells] = values
+    found = paired[::2] - paired[1::2]
+    if np.isfinite(found).sum() < 2:
+        raise InputError(
+            f"Fewer than two values of {column} occur with both {listing(factor.levels)}. If the "
+            "groups hold different individuals, leave paired out."
+        )
+    if alone := [labels.levels[j] for j in np.flatnonzero(np.isnan(found))]:
+        notes.append(f"Incomplete pairs were dropped ({len(alone):,}): {column} {listing(alone)}.")
+    return np.sort(found[np.isfinite(found)]), notes
+
+
+def check_spread(groups: list[Array], names: list[str], pooled: bool, size: float) -> None:
+    """Of sorted groups. `size` is that of the measurements, whose rounding is not spread."""
+    if size > 1e100 or 0 < size < 1e-100:
+        raise InputError("These values are too large or too small to square. Use other units.")
+    flat = [group[-1] - group[0] <= 1e-14 * size for group in groups]
+    for group, name, is_flat in zip(groups, names, flat, strict=True):
+        if all(flat) or (is_flat and not pooled):
+            fault = "has only one value" if len(group) == 1 else f"is always {group[0]:g}"
+            advice = (
+                "Collect more values, or use ranktest."
+                if all(flat)
+                else "Use ranktest, or assume one variance for all groups with fit (or "
+                "equal_var=True in a t-test)."
             )
-        return Samples(read.response, None, (), (read.values,), read.notes)
-    factor = as_groups(read.predictor)
-    if len(factor.levels) < 2:
-        raise InputError(
-            f'"{factor.name}" is always "{factor.levels[0]}" in the rows used. To test one sample, '
-            f'write "{spell(read.response)} ~ 1".'
-        )
-    if read.units is not None:
-        return _pairs(read, factor, read.units, table)
-    order, ends = np.argsort(factor.codes, kind="stable"), np.cumsum(np.bincount(factor.codes))
-    groups = tuple(np.split(read.values[order], ends[:-1]))
-    return Samples(read.response, factor.name, factor.levels, groups, read.notes)
-
-
-def _pairs(read: Observations, factor: Factor, ids: Factor, table: Table) -> Samples:
-    instead = f'fit with "{read.response} ~ {factor.name} + (1 | {spell(ids.name)})"'
-    if len(factor.levels) > 2:
-        raise InputError(
-            f'Pairs need two conditions, but "{factor.name}" has {listing(factor.levels)}. '
-            f"Use {instead}, or permutation within blocks."
-        )
-    cells = 2 * ids.codes + factor.codes
-    seen = np.bincount(cells, minlength=2 * len(ids.levels))
-    if seen.max() > 1:
-        first, second = np.flatnonzero(cells == seen.argmax())[:2]
-        raise InputError(
-            f'{ids.name} "{ids.levels[ids.codes[first]]}" has {factor.name} '
-            f'"{factor.levels[factor.codes[first]]}" more than once: in '
-            f"{table.row_name(int(read.rows[first]))} and {table.row_name(int(read.rows[second]))}. "
-            f"Correct the duplicate, average the repeats, or use {instead}."
-        )
-    members = seen.reshape(-1, 2).sum(axis=1)
-    if not (members == 2).any():
-        raise InputError(
-            f'No {ids.name} has both "{factor.levels[0]}" and "{factor.levels[1]}". '
-            "If the groups are different individuals, leave the pairing out."
-        )
-    notes = read.notes
-    if lone := [ids.levels[code] for code in np.flatnonzero(members == 1)]:
-        dropped = "pair was" if len(lone) == 1 else "pairs were"
-        notes += (f"{len(lone):,} incomplete {dropped} dropped: {ids.name} {listing(lone)}.",)
-    wide = np.zeros(len(seen))
-    wide[cells] = read.values
-    return Samples(
-        read.response, factor.name, factor.levels, tuple(wide.reshape(-1, 2)[members == 2].T), notes
-    )
+            raise InputError(f"{name} {fault}, so its variance cannot be estimated. {advice}")

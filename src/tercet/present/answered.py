@@ -1,5 +1,7 @@
 """The sections of a classic test, means or contrasts: a fit's, under a title of their own."""
 
+from dataclasses import replace
+
 from tercet.answers.answered_record import AnsweredRecord
 from tercet.present.document import Facts, Section, Table, bulleted
 from tercet.present.meaning import _evidence
@@ -21,6 +23,11 @@ def answered_sections(record: AnsweredRecord) -> list[Section]:
         ]
         sections.append(Section("Test" if len(model.terms) == 1 else "Tests", blocks))
     evidence = [_evidence(record, term.name) for term in model.terms]
-    meaning = [*verdicts(evidence, *record.subject), *record.sentences]
+    meaning = list(verdicts([e for e in evidence if e.name not in record.claims], *record.subject))
+    for each in evidence:
+        if claim := record.claims.get(each.name):
+            said = verdicts([replace(each, name=claim)], "", "")
+            meaning += [sentence.replace("  ", " ") for sentence in said]
+    meaning += record.sentences
     sections += answer_sections(record)
     return sections + bulleted("Notes", record.notes) + bulleted("What it means", meaning)

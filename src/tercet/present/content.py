@@ -7,6 +7,7 @@ from tercet.present.document import Section
 # By the record's class. Imported on first use, so that light commands do not wait for pandas.
 _PRESENTERS = {
     "Result": "result.result_sections",
+    "SummaryRecord": "table_summary.summary_sections",
     "AnsweredRecord": "answered.answered_sections",
     "ComparisonRecord": "comparison.comparison_sections",
     "SignalRecord": "signal.signal_sections",

@@ -1,0 +1,139 @@
+"""Welch's ANOVA: several means with unequal variances, three ways."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from tercet.analyses.answered import DRAWS, Answered, Rows, question
+from tercet.analyses.ttest import group_summaries, sigma_intervals, sigma_support
+from tercet.answers.answer import lazy
+from tercet.answers.record import ModelRecord
+from tercet.answers.references import Fisher, chi_square_drop
+from tercet.arrays import Array
+from tercet.engines.normal_samples import Samples
+from tercet.engines.several_means import SeveralMeans
+from tercet.errors import InputError
+from tercet.inputs.reading import read_table
+from tercet.models.frame import Factor
+from tercet.models.samples import check_spread, read_measured
+from tercet.present import numbers
+
+MOST_GROUPS = 100
+
+
+class Anova(Answered):
+    """Its coefficients are named as a fit's, with a sigma for each group."""
+
+    def __init__(
+        self, groups: list[Array], factor: Factor, model: ModelRecord, notes: tuple[str, ...]
+    ) -> None:
+        super().__init__(model, notes)
+        self._samples, self._factor = Samples.of(groups, pooled=False), factor
+        self._names = ["Intercept", *(f"{factor.name}[{level}]" for level in factor.levels[1:])]
+        self._sigmas = [f"sigma[{level}]" for level in factor.levels]
+        # Each coefficient is the contrast of its own one or two samples.
+        sets = [groups[:1], *([group, groups[0]] for group in groups[1:])]
+        self._parts = {k: Samples.of(v, False) for k, v in zip(self._names, sets, strict=True)}
+        self._title = f"Welch's ANOVA: {model.formula}"
+
+    def _tests(self) -> Rows:
+        (f, df_error), df = self._samples.welch_f(), len(self._names) - 1
+        return {self._factor.name: ["Welch's F", f, df, df_error, Fisher(df, df_error).p(f)]}
+
+    def _confidence(self) -> Rows:
+        rows, level = {}, self._model.level
+        for name, part in self._parts.items():
+            value, (error, df) = part.contrast, part.error
+            t, reach = value / error, error * stdtrit(df, (1 + level) / 2)
+            rows[name] = [value, error, df, t, 2 * stdtr(df, -abs(t)), value - reach, value + reach]
+        return rows | sigma_intervals(self._samples, self._sigmas, level)
+
+    def _ratios(self) -> Rows:
+        drop = self._samples.common_mean(self._samples.means)[1]
+        return {self._factor.name: [drop, len(self._names) - 1]}
+
+    def _support(self) -> Rows:
+        drop = chi_square_drop(self._model.level)
+        rows = {
+            name: (part.contrast + part.reach(drop) * np.array([0, -1, 1])).tolist()
+            for name, part in self._parts.items()
+        }
+        return rows | sigma_support(self._samples, self._sigmas, drop)
+
+    def _maximum(self) -> tuple[float, float]:
+        return self._samples.loglik, 2 * len(self._names)
+
+    @lazy
+    def _posterior(self) -> SeveralMeans:
+        posterior = SeveralMeans(self._samples, self._model.seed)
+        if posterior.effective < 1_200:
+            self._note(
+                "Sampling reached its limit on effort, so treat the Bayesian answer as rough. "
+                "With so many small groups, consider fit, which assumes one variance."
+            )
+        return posterior
+
+    def _factors(self) -> Rows:
+        return {self._factor.name: self._posterior.log_bf()}
+
+    def _draws(self) -> dict[str, Array]:
+        means, sigmas = self._posterior.draw(math.prod(DRAWS))
+        means[:, 1:] -= means[:, :1]
+        values = np.hstack([means, sigmas]).T.reshape(-1, *DRAWS)
+        return dict(zip([*self._names, *self._sigmas], values, strict=True))
+
+    def _credible(self) -> Rows:
+        ess = 1 / (1 / self._posterior.effective + 1 / math.prod(DRAWS))
+        return {name: [*row[:6], ess, 1.0] for name, row in super()._credible().items()}
+
+    def _priors(self) -> dict[str, str]:
+        width = numbers.number(math.sqrt(self._samples.variances.mean() / 2))
+        return {
+            "Intercept": "flat",
+            self._factor.name: f"cauchy(0, 0.707 s) ≈ cauchy(0, {width}) on each difference",
+            "sigma": "proportional to 1/sigma, for each group",
+            "s": "the root mean square of the sigmas",
+        }
+
+    def _methods(self) -> tuple[str, str, str]:
+        tests = "Welch's F; unadjusted Welch intervals against the first group"
+        return tests, "maximum likelihood", "importance sampling"
+
+    def _facts(self) -> dict[str, str]:
+        return {"Groups": group_summaries(self._samples, self._factor.levels)}
+
+
+def anova(
+    formula: str, data: Any, *, prior_odds: float = 1, level: float = 0.95, seed: int = 0
+) -> Anova:
+    """Test whether groups differ in their means, each with its own variance, three ways.
+
+    For one variance, or for several terms, use `fit`.
+
+    Args:
+        formula: Such as "Petal.Length ~ Species".
+        data: A path, a pandas or polars frame, a dict of columns, or what `read_table` returns.
+        prior_odds: The odds of a difference before the data, for its posterior probability.
+        level: Of all the intervals.
+        seed: The same seed gives the same numbers.
+    """
+    table = read_table(data)
+    measured = read_measured(formula, table)
+    factor, response = measured.factor, measured.response
+    if factor is None:
+        raise InputError(f'Name the groups, as in "{response} ~ group". For one mean, use ttest.')
+    if len(factor.levels) > MOST_GROUPS:
+        raise InputError(
+            f"{factor.name} has {len(factor.levels):,} levels, and the limit is {MOST_GROUPS}. "
+            f'Use fit with "{response} ~ (1|{factor.name})".'
+        )
+    groups = measured.groups()
+    names = [f"{response} for {factor.name} = {each}" for each in factor.levels]
+    check_spread(groups, names, False, np.abs(measured.values).max())
+    model = question(
+        formula, [factor.name], n=len(measured.rows), level=level, prior_odds=prior_odds, seed=seed,
+        source=table.source, rows_in_table=table.n_rows, response=response, family="gaussian",
+    )  # fmt: skip
+    return Anova(groups, factor, model, measured.notes)

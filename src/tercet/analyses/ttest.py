@@ -1,0 +1,342 @@
+"""One mean, or the difference between two, three ways."""
+
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtri, lambertw, nctdtrinc, stdtr, stdtrit
+
+from tercet.analyses.answered import DRAWS, Answered, Rows, is_number, question
+from tercet.answers.answer import lazy
+from tercet.answers.record import ModelRecord
+from tercet.answers.references import chi_square_drop
+from tercet.arrays import Array
+from tercet.engines.effect_quadrature import SCALE, EffectQuadrature
+from tercet.engines.normal_samples import Samples
+from tercet.errors import InputError
+from tercet.inputs.expressions import listing
+from tercet.inputs.reading import read_table
+from tercet.models.samples import Measured, check_spread, differences, read_measured
+from tercet.present import numbers
+
+SIDES = {"two-sided": 0, "greater": 1, "less": -1}
+EQUIVALENCE, EFFECT = "equivalence", "effect_size"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Asked:
+    measured: Measured
+    groups: list[Array]  # One, of differences, for pairs.
+    pooled: bool
+    mu: float
+    side: int
+    rope: tuple[float, float] | None  # From mu.
+
+
+class TTest(Answered):
+    """Normal samples. Its term is the grouping, or `Intercept`; `rope` adds `equivalence`."""
+
+    def __init__(self, asked: Asked, model: ModelRecord, notes: Sequence[str]) -> None:
+        super().__init__(model, notes)
+        self._asked, self._samples = asked, Samples.of(asked.groups, asked.pooled)
+        factor, self._term = asked.measured.factor, model.terms[0].name
+        self._name = " - ".join(factor.levels) if factor else "Intercept"
+        self._two, self._sigmas = len(asked.groups) == 2, ["sigma"]
+        self._kind = "Paired t" if factor else "One-sample t"
+        if factor and self._two:
+            self._kind = "Student's t" if asked.pooled else "Welch's t"
+            if not asked.pooled:
+                self._sigmas = [f"sigma[{level}]" for level in factor.levels]
+        self._title = f"{self._kind}-test: {model.formula}"
+
+    @property
+    def _gap(self) -> float:
+        """The estimate less mu. Values passed between these methods are all measured from mu."""
+        return self._samples.contrast - self._asked.mu
+
+    @property
+    def _df(self) -> float:
+        return self._samples.error[1]
+
+    def _t(self, value: float) -> float:
+        return (self._gap - value) / self._samples.error[0]
+
+    def _drop(self, value: float) -> float:
+        return self._samples.drop_at(value + self._asked.mu)
+
+    def _p(self, t: float, side: int) -> float:
+        p = stdtr(self._df, -side * t) if side else 2 * stdtr(self._df, -abs(t))
+        return max(float(p), sys.float_info.min)
+
+    def _tests(self) -> Rows:
+        t, side, rope = self._t(0.0), self._asked.side, self._asked.rope
+        rows = {
+            self._term: [self._kind + ", one-sided" * abs(side), t, 1, self._df, self._p(t, side)]
+        }
+        if rope:
+            t = min(self._t(rope[0]), -self._t(rope[1]))
+            rows[EQUIVALENCE] = ["two one-sided tests", t, 1, self._df, self._p(t, 1)]
+        return rows
+
+    def _chances(self) -> Array:
+        """The probabilities at which a confidence interval ends."""
+        level = self._model.level
+        ends = {0: [(1 - level) / 2, (1 + level) / 2], 1: [1 - level, 1.0], -1: [0.0, level]}
+        return np.array(ends[self._asked.side])
+
+    def _opened(self, ends: Sequence[float] | Array) -> list[float]:
+        side = self._asked.side
+        return [-math.inf if side < 0 else ends[0], math.inf if side > 0 else ends[1]]
+
+    @property
+    def _reversed(self) -> str:
+        """A fit's name for the second level less the first."""
+        factor = self._asked.measured.factor
+        return f"{factor.name}[{factor.levels[1]}]" if factor else ""
+
+    def _effect_row(self, t: float) -> list[float]:
+        """Cohen's d, with an interval from the noncentral t."""
+        (error, df), chances = self._samples.error, self._chances()[::-1]
+        per_t = error / math.sqrt(self._samples.variances.mean())
+        if abs(t) < 100:
+            ends = nctdtrinc(df, chances, t)
+        else:  # Nearly all of the uncertainty then comes from the SD.
+            scaled = t * np.sqrt(chdtri(df, chances if t > 0 else 1 - chances) / df) - t
+            ends = t + np.sign(scaled) * np.hypot(scaled, stdtrit(1e9, chances))
+        return [t * per_t, *[math.nan] * 4, *self._opened(ends * per_t)]
+
+    def _confidence(self) -> Rows:
+        samples, (error, df), t = self._samples, self._samples.error, self._t(0.0)
+        value, p, level = samples.contrast, self._p(t, self._asked.side), self._model.level
+        lower, upper = self._opened(value + error * stdtrit(df, self._chances()))
+        rows = {self._name: [value, error, df, t, p, lower, upper], EFFECT: self._effect_row(t)}
+        if self._two:
+            mean, own, spare = (
+                samples.means[0],
+                math.sqrt(samples.variances[0] / samples.n[0]),
+                samples.spare[0],
+            )
+            reach = own * stdtrit(spare, (1 + level) / 2)
+            test = [mean / own, 2 * stdtr(spare, -abs(mean / own))]
+            rows["Intercept"] = [mean, own, spare, *test, mean - reach, mean + reach]
+        if self._reversed:
+            rows[self._reversed] = [-value, error, df, -t, p, -upper, -lower]
+        return rows | sigma_intervals(samples, self._sigmas, level)
+
+    def _ratios(self) -> Rows:
+        gap, rope = self._gap, self._asked.rope
+        # On the wrong side, the best that the alternative can do is the null itself.
+        rows = {self._term: [self._drop(0.0) if gap * self._asked.side >= 0 else 0.0, 1]}
+        if rope:
+            nearest = min(map(self._drop, rope))
+            rows[EQUIVALENCE] = [nearest if rope[0] < gap < rope[1] else -nearest, math.nan]
+        return rows
+
+    def _support(self) -> Rows:
+        samples, drop = self._samples, chi_square_drop(self._model.level)
+        both = np.array([0, -1, 1])
+        rows = {self._name: samples.contrast + samples.reach(drop) * both}
+        if self._two:
+            rows["Intercept"] = samples.means[0] + samples.mean_reach(drop)[0] * both
+        if self._reversed:
+            rows[self._reversed] = -rows[self._name][[0, 2, 1]]
+        return {k: v.tolist() for k, v in rows.items()} | sigma_support(samples, self._sigmas, drop)
+
+    def _maximum(self) -> tuple[float, float]:
+        return self._samples.loglik, len(self._samples.n) + len(self._sigmas)
+
+    @lazy
+    def _quadrature(self) -> EffectQuadrature:
+        return EffectQuadrature(self._samples, self._gap)
+
+    def _factors(self) -> Rows:
+        rows = {self._term: self._quadrature.log_bf(self._asked.side)}
+        if self._asked.rope:
+            rows[EQUIVALENCE] = self._quadrature.log_bf_inside(*self._asked.rope)
+        return rows
+
+    def _named(self, gap: Array, first: Array, sigmas: Array) -> dict[str, Array]:
+        value = gap + self._asked.mu
+        draws = {self._name: value, EFFECT: gap / np.sqrt((sigmas**2).mean(axis=1))}
+        draws |= {"Intercept": first} if self._two else {}
+        draws |= {self._reversed: -value} if self._reversed else {}
+        draws |= dict(zip(self._sigmas, sigmas.T, strict=False))
+        return {name: values.reshape(DRAWS) for name, values in draws.items()}
+
+    def _draws(self) -> dict[str, Array]:
+        rng = np.random.default_rng(self._model.seed)
+        return self._named(*self._quadrature.draw(math.prod(DRAWS), rng))
+
+    def _log_evidence(self) -> tuple[float, float]:
+        return self._quadrature.log_evidence(), self._quadrature.log_bf(0)[1]
+
+    @property
+    def _spread(self) -> float:
+        return math.sqrt(self._samples.variances.mean())
+
+    def _priors(self) -> dict[str, str]:
+        mu, width = f"{self._asked.mu:g}", numbers.number(SCALE * self._spread)
+        priors = {self._name: f"cauchy({mu}, 0.707 s) ≈ cauchy({mu}, {width})"}
+        priors |= {"Intercept": "flat"} if self._two else {}
+        priors |= dict.fromkeys(self._sigmas, "proportional to 1/sigma")
+        return priors | {"s": "the root mean square of the sigmas" if self._sigmas[1:] else "sigma"}
+
+    def _methods(self) -> tuple[str, str, str]:
+        return f"{self._kind}-test", "maximum likelihood", "quadrature, then independent draws"
+
+    def _facts(self) -> dict[str, str]:
+        asked, factor = self._asked, self._asked.measured.factor
+        tested = self._name if factor else f"the mean of {self._model.response}"
+        relation = ("differs from", "is above", "is below")[asked.side]
+        facts = {"Tests": f"whether {tested} {relation} {asked.mu:g}"}
+        if asked.rope:
+            low, high = (asked.mu + end for end in asked.rope)
+            facts["Equivalence"] = f"whether it lies between {low:g} and {high:g}"
+        if factor and self._two:
+            return facts | {"Groups": group_summaries(self._samples, factor.levels)}
+        return facts | ({"Pairs": f"{len(asked.groups[0]):,}"} if factor else {})
+
+    def _claims(self) -> dict[str, str]:
+        factor, mu, side = self._asked.measured.factor, f"{self._asked.mu:g}", self._asked.side
+        relation = ("other than", "above", "below")[side]
+        claim = f"a {'difference' if factor else 'mean'} {relation} {mu}"
+        if factor and not self._asked.mu:
+            first, second = factor.levels[:: side or 1]
+            higher = f"a higher mean for {first} than for {second}"
+            claim = higher if side else f"an effect of {factor.name}"
+        return {self._term: claim, EQUIVALENCE: ""}
+
+    def _sentences(self) -> list[str]:
+        from tercet.present.ttest import ttest_sentences
+
+        asked, inside = self._asked, math.nan
+        if asked.rope:
+            gaps = self.bayes.draws[self._name] - asked.mu
+            inside = float(np.mean((gaps > asked.rope[0]) & (gaps < asked.rope[1])))
+        factor = asked.measured.factor
+        return ttest_sentences(
+            self._model, self.frequentist.record, self.bayes.record, self._name,
+            factor.levels if factor else (), asked.side, inside,
+        )  # fmt: skip
+
+
+def group_summaries(samples: Samples, levels: Sequence[str]) -> str:
+    return "; ".join(
+        f"{level}: n = {n:,.0f}, mean {numbers.number(mean, 4)}"
+        for level, n, mean in zip(levels, samples.n, samples.means, strict=True)
+    )
+
+
+def sigma_intervals(samples: Samples, names: Sequence[str], level: float) -> dict[str, list[float]]:
+    tails, rows = [(1 - level) / 2, (1 + level) / 2], {}
+    for name, sigma, df in zip(names, np.sqrt(samples.variances), samples.spare, strict=False):
+        rows[name] = [sigma, *[math.nan] * 4, *(sigma * np.sqrt(df / chdtri(df, tails)))]
+    return rows
+
+
+def sigma_support(samples: Samples, names: Sequence[str], drop: float) -> dict[str, list[float]]:
+    """With r = (estimate/sigma)², the drop is n (r - log r - 1)/2."""
+    sizes, rows = [samples.total] if samples.pooled else samples.n, {}
+    for name, sigma, n in zip(names, np.sqrt(samples.fitted_variances), sizes, strict=False):
+        ratios = -lambertw(-math.exp(-1 - 2 * drop / n), np.array([-1, 0])).real
+        rows[name] = [sigma, *(sigma / np.sqrt(ratios))]
+    return rows
+
+
+def _read_rope(rope: Any) -> tuple[float, float] | None:
+    if rope is None:
+        return None
+    ends = (-rope, rope) if is_number(rope) else rope
+    if not (
+        isinstance(ends, tuple | list)
+        and len(ends) == 2
+        and all(map(is_number, ends))
+        and -math.inf < ends[0] < ends[1] < math.inf
+    ):
+        raise InputError(
+            "The rope is the largest difference that would not matter, such as 0.5, or its lower "
+            f"and upper bounds, such as (-0.2, 0.5); not {rope!r}."
+        )
+    return float(ends[0]), float(ends[1])
+
+
+def ttest(
+    formula: str,
+    data: Any,
+    *,
+    mu: float = 0,
+    paired: str | None = None,
+    equal_var: bool = False,
+    alternative: str = "two-sided",
+    robust: bool = False,
+    rope: float | tuple[float, float] | None = None,
+    prior_odds: float = 1,
+    level: float = 0.95,
+    seed: int = 0,
+) -> TTest:
+    """Test one mean, or the first level's mean less the second's, three ways.
+
+    Args:
+        formula: "len ~ supp", "mass ~ 1", or "after - before ~ 1" for pairs in two columns.
+        data: A path, a pandas or polars frame, a dict of columns, or what `read_table` returns.
+        mu: The mean or the difference under the null.
+        paired: The column that says which two rows belong together.
+        equal_var: Assume one variance for both groups.
+        alternative: "two-sided", or "greater" or "less" for the first level against the second.
+        robust: Use Student distributions, in which outliers count for less.
+        rope: Also test equivalence: the distance from mu that would not matter, or two bounds.
+        prior_odds: The odds of the alternative before the data, for its posterior probability.
+        level: Of all the intervals.
+        seed: The same seed gives the same numbers.
+    """
+    if not isinstance(alternative, str) or alternative not in SIDES:
+        raise InputError(
+            f'The alternative is "two-sided", "greater" or "less", not {alternative!r}.'
+        )
+    if not (is_number(mu) and abs(mu) < 1e100):
+        raise InputError(f"mu must be a finite number, not {mu!r}.")
+    bounds, table = _read_rope(rope), read_table(data)
+    measured = read_measured(formula, table)
+    factor, response, notes = measured.factor, measured.response, list(measured.notes)
+    if factor and len(factor.levels) > 2:
+        raise InputError(
+            f"A t-test compares two groups, but {factor.name} has {len(factor.levels)}: "
+            f"{listing(factor.levels)}. Use anova (Welch's), or fit and then contrasts."
+        )
+    if paired is not None and not (factor and isinstance(paired, str)):
+        raise InputError(
+            'paired names the column of individuals, as in ttest("mass ~ time", data, '
+            'paired="id"). For pairs in two columns, write "after - before ~ 1" and leave it out.'
+        )
+    groups, n = measured.groups(), len(measured.rows)
+    names = (
+        [f"{response} for {factor.name} = {each}" for each in factor.levels]
+        if factor
+        else [response]
+    )
+    if paired is not None:
+        found, more = differences(measured, table, paired)
+        groups, names, n = [found], [f"The difference in {response}"], 2 * len(found)
+        notes += more
+    pooled = bool(equal_var) or len(groups) == 1
+    check_spread(groups, names, pooled, np.abs(measured.values).max())
+    terms = [factor.name if factor else "Intercept"] + [EQUIVALENCE] * bool(bounds)
+    if len(set(terms)) < len(terms):
+        raise InputError(f'With a rope, "{EQUIVALENCE}" names its test. Rename that column.')
+    model = question(
+        formula, terms, n=n, level=level, prior_odds=prior_odds, seed=seed, source=table.source,
+        rows_in_table=table.n_rows, response=response, family="student" if robust else "gaussian",
+    )  # fmt: skip
+    asked = Asked(
+        measured=measured, groups=groups, pooled=pooled, mu=float(mu), side=SIDES[alternative],
+        rope=bounds,
+    )  # fmt: skip
+    if robust:
+        from tercet.analyses.robust_ttest import RobustTTest, check_ties
+
+        check_ties(groups, names)
+        return RobustTTest(asked, model, notes)
+    return TTest(asked, model, notes)
