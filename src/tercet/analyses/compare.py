@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -175,6 +176,9 @@ class Comparison(Shown):
                 "There is no Bayes factor between models that do not share their flat priors, "
                 "since it would be arbitrary. Use the default priors, or state proper ones."
             )
+        yield from self._effort_notes()
+
+    def _effort_notes(self) -> Iterator[str]:
         for name, found in zip(self._names, self._factors, strict=True):
             if not found.precise or (math.isnan(found.value) and found is not NO_EVIDENCE):
                 yield effort_note(name)
@@ -192,11 +196,19 @@ class Comparison(Shown):
         )
 
 
-def compare(*fits: Fit) -> Comparison:
+def compare(*fits: Any) -> Comparison:
     """Compare fits of one response by AIC, by tests where they are nested, and by Bayes factors.
 
     Models that dropped different rows are fitted again to the rows that all can use.
     """
-    if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
-        raise InputError("Give two or more results of fit(), as in compare(smaller, larger).")
-    return Comparison(fits)
+    if len(fits) > 1 and all(isinstance(fit, Fit) for fit in fits):
+        return Comparison(fits)
+    from tercet.analyses.written import WrittenModel
+    from tercet.analyses.written_comparison import WrittenComparison
+
+    if len(fits) < 2 or not all(isinstance(fit, WrittenModel) for fit in fits):
+        raise InputError(
+            "Give two or more results of fit(), as in compare(smaller, larger), or else two or "
+            "more of model()."
+        )
+    return WrittenComparison(fits)

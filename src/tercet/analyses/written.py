@@ -62,7 +62,9 @@ class WrittenModel(Shown):
             self._maximum = Maximum(self._space, options.seed)
             self._check_null()
         self._sampling = Sampling(self._space, options.seed)
-        self.likelihood = WrittenLikelihood(self._maximum, options.level, options.null, self._working)
+        self.likelihood = WrittenLikelihood(
+            self._maximum, options.level, options.null, self._working
+        )
         self.frequentist = WrittenFrequentist(self.likelihood, self._working)
         self.bayes = self._posterior(options.method, points=None, ranges=None)
 
@@ -77,7 +79,9 @@ class WrittenModel(Shown):
             chosen_from("parameter", name, space.names)
             if not _within(value, -math.inf, math.inf):
                 raise InputError(f"The value to test for {name} must be a number, not {value!r}.")
-        space.check_range(space.point_with({n: v for n, v in null.items() if n in space.coordinates}))
+        space.check_range(
+            space.point_with({n: v for n, v in null.items() if n in space.coordinates})
+        )
 
     def _posterior(self, method: str, **grid: Any) -> Posterior:
         asked = self._options
@@ -126,7 +130,9 @@ class WrittenModel(Shown):
 
     def update(self, data: Any) -> "WrittenModel":
         """The model after these further data. Nothing is lost: it equals a fit of all at once."""
-        updated = WrittenModel(self._program.updated(data), self._options, (*self._earlier, self._program))
+        updated = WrittenModel(
+            self._program.updated(data), self._options, (*self._earlier, self._program)
+        )
         warn(updated._program.notes)
         return updated
 
@@ -144,7 +150,9 @@ class WrittenModel(Shown):
         with self._working():
             return simulate(self, n, source, truth, seed)
 
-    def coverage(self, repeats: int = 200, *, truth: Values = None, seed: int | None = None) -> "Coverage":
+    def coverage(
+        self, repeats: int = 200, *, truth: Values = None, seed: int | None = None
+    ) -> "Coverage":
         """How often each kind of interval holds the truth: the estimates, or values given."""
         from tercet.analyses.written_simulation import coverage
 
@@ -171,7 +179,9 @@ class WrittenModel(Shown):
             return self.bayes.record, self.bayes.notes
         except Improper as refusal:
             blank = make_table(dict.fromkeys(self._space.names, ()), COLUMNS)
-            terms = make_table(dict.fromkeys(self._options.null, ()), ["log_bf", "log_bf_error", "probability"])
+            terms = make_table(
+                dict.fromkeys(self._options.null, ()), ["log_bf", "log_bf_error", "probability"]
+            )
             return BayesRecord(
                 coefficients=blank, terms=terms, method="none", priors=self.bayes.priors,
                 log_evidence=math.nan, log_evidence_error=math.nan, imprecise_terms=(), unconverged=(),
@@ -184,7 +194,9 @@ class WrittenModel(Shown):
         notes = [*self._program.notes, *space.natural.notes]
         used = (*space.informed, *space.hyperparameters)
         if idle := [name for name in space.natural.parameters if name not in used]:
-            notes.append(f"No data depend on {listing(idle)}. Check the spelling, unless it is a prediction.")
+            notes.append(
+                f"No data depend on {listing(idle)}. Check the spelling, unless it is a prediction."
+            )
         return [*notes, *self.likelihood.notes, *self._bayes_record[1]]
 
     @lazy
@@ -237,7 +249,9 @@ def model(
     if not isinstance(null, Mapping | None):
         raise InputError('Give the values to test by name, as in null={"p": 0.5}.')
     seed, method = whole_number("seed", seed, 0), chosen_from("method", method, METHODS)
-    found = WrittenModel(read_program(text, data), Options(level, seed, prior_odds, method, dict(null or {})))
+    found = WrittenModel(
+        read_program(text, data), Options(level, seed, prior_odds, method, dict(null or {}))
+    )
     with found._working():
         space, tape = found._space, found._maximum.tape
         tries = (tape.value(space.starts(count, stream(seed, "check"))) for count in (8, 2048))

@@ -40,7 +40,9 @@ def _panel(model: WrittenModel, name: str) -> figures.Panel:
     space, draws = model._space, model.bayes.draws[name].ravel()
     low, high = np.nanquantile(draws, [0.002, 0.998])
     _, lower, upper = space.plain.get(name, (0, low, high))
-    x = np.linspace(max(low - (high - low) * 0.6, lower), min(high + (high - low) * 0.6, upper), 301)
+    x = np.linspace(
+        max(low - (high - low) * 0.6, lower), min(high + (high - low) * 0.6, upper), 301
+    )
     x[[0, -1]] += (x[1] - x[0]) * np.array([0.3, -0.3])  # Some densities are infinite at an end.
     curves: dict[str, Array] = {}
     own = next((p for p in space.parameters if name in p.names), None)
@@ -53,13 +55,21 @@ def _panel(model: WrittenModel, name: str) -> figures.Panel:
     if space.natural.size == 1 and len(curves) == 2:
         curves["posterior"] = curves["prior"] + curves["likelihood"]
     heights = {key: np.exp(logs - np.nanmax(logs)) for key, logs in curves.items()}
-    samples = {"posterior": draws, "prior": None if "prior" in curves else _prior_draws(model, name)}
-    return figures.Panel(name, x, heights, {k: v for k, v in samples.items() if v is not None and k not in curves})
+    samples = {
+        "posterior": draws,
+        "prior": None if "prior" in curves else _prior_draws(model, name),
+    }
+    return figures.Panel(
+        name, x, heights, {k: v for k, v in samples.items() if v is not None and k not in curves}
+    )
 
 
 def _predictive(model: WrittenModel, source: str) -> Figure:
     space, rng = model._space, stream(model._options.seed, "predictive plot")
-    seen, source = space.natural.observations[0], chosen_from("source", source, ("posterior", "prior"))
+    seen, source = (
+        space.natural.observations[0],
+        chosen_from("source", source, ("posterior", "prior")),
+    )
     if seen.law.name == "categorical":
         raise InputError("Categories have no predictive plot. Use simulate() and count them.")
     count = int(np.clip(2e7 // space.n, 40, 2000))
@@ -67,7 +77,11 @@ def _predictive(model: WrittenModel, source: str) -> Figure:
     x, label = seen.axis.rows + 1.0, "Row"
     for name in space.program.needs(seen.line)[1:]:
         column = space.program.columns[name]
-        if column.labels is None and len(column) == seen.axis.length and np.ptp(column.values[seen.axis.rows]):
+        if (
+            column.labels is None
+            and len(column) == seen.axis.length
+            and np.ptp(column.values[seen.axis.rows])
+        ):
             x, label = column.values[seen.axis.rows], name
             break
     level = model._options.level
@@ -90,12 +104,18 @@ def _belief(model: WrittenModel, name: str, steps: int | None) -> Figure:
     shown = {"prior": _prior_draws(model, name)}
     for earlier in (*programs, program):
         try:
-            fitted = model if earlier is program else WrittenModel(earlier, replace(model._options, null={}))
+            fitted = (
+                model
+                if earlier is program
+                else WrittenModel(earlier, replace(model._options, null={}))
+            )
             shown[f"after {fitted.n:,} row{'s' * (fitted.n > 1)}"] = fitted.bayes.draws.get(name)
         except InputError:  # The first few rows can leave a flat prior's posterior improper.
             if earlier is program:
                 raise
-    return belief_figure(name, [(label, draws) for label, draws in shown.items() if draws is not None])
+    return belief_figure(
+        name, [(label, draws) for label, draws in shown.items() if draws is not None]
+    )
 
 
 def plot(model: WrittenModel, kind: str, names: Sequence[str], options: dict[str, Any]) -> Figure:
@@ -106,9 +126,14 @@ def plot(model: WrittenModel, kind: str, names: Sequence[str], options: dict[str
     usual = sorted((n for n in space.names if n in space.coordinates), key=lambda name: "[" in name)
     names = [chosen_from("parameter", name, space.names) for name in names]
     if kind == "posterior":
-        return figures.posterior_figure([_panel(model, name) for name in (names or usual)[:_MOST_PANELS]], space.natural.size > 1)
+        return figures.posterior_figure(
+            [_panel(model, name) for name in (names or usual)[:_MOST_PANELS]],
+            space.natural.size > 1,
+        )
     if kind == "trace":
-        return figures.trace_figure({name: model.bayes.draws[name] for name in (names or usual)[:_MOST_PANELS]})
+        return figures.trace_figure(
+            {name: model.bayes.draws[name] for name in (names or usual)[:_MOST_PANELS]}
+        )
     if kind == "predictive":
         return _predictive(model, options.get("source", "posterior"))
     if kind == "belief":
@@ -120,5 +145,9 @@ def plot(model: WrittenModel, kind: str, names: Sequence[str], options: dict[str
     drawn = model.likelihood._slice(axes, fixed, options.get("others", "profiled"))
     path = None
     if kind == "newton":
-        path = model.likelihood.newton(options["start"]) if "start" in options else model.likelihood.steps
+        path = (
+            model.likelihood.newton(options["start"])
+            if "start" in options
+            else model.likelihood.steps
+        )
     return figures.likelihood_figure(drawn, options.get("negative_log", kind == "newton"), path)

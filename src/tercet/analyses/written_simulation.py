@@ -13,7 +13,6 @@ from tercet.engines.sampler import stream
 from tercet.errors import InputError
 from tercet.inputs.expressions import listing
 from tercet.inputs.quantities import chosen_from, whole_number
-from tercet.models.written.tape import reach
 
 MOST_VALUES = 50_000_000
 
@@ -22,24 +21,29 @@ def _known(model: WrittenModel, truth: Values) -> Array:
     """A natural point to simulate at. Group values that are to be drawn afresh are NaN."""
     space = model._space
     point = space.point_with(truth or {})
-    hyper = {space.natural.parameters[name].entries.start for name in space.hyperparameters}
     wanted = np.isnan(point)
-    for p in space.parameters:
-        wanted[p.entries] &= not reach(p.arguments) & hyper
+    for p in space.group_values:
+        wanted[p.entries] = False
     if wanted.any():
-        if hyper:  # There is no maximum, so the posterior's centre stands in.
+        if space.hyperparameters:  # There is no maximum, so the posterior's centre stands in.
             centre = model.bayes.coefficients["median"]
         else:
             centre = pd.Series(model.likelihood._required().settled).reindex(space.names)
         point[wanted] = space.naturals(centre.to_numpy()[None])[0, wanted]
     needed = [n for p in space.parameters if p.line.name in space.informed for n in p.names]
-    if lacking := [n for n, bad in zip(space.coordinates, wanted & ~np.isfinite(point), strict=True) if bad and n in needed]:
+    if lacking := [
+        n
+        for n, bad in zip(space.coordinates, wanted & ~np.isfinite(point), strict=True)
+        if bad and n in needed
+    ]:
         raise InputError(f"There is no finite estimate of {listing(lacking)}. Give truth={{...}}.")
     space.check_range(point)
     return point
 
 
-def parameter_draws(model: WrittenModel, source: str, count: int, rng: np.random.Generator) -> Array:
+def parameter_draws(
+    model: WrittenModel, source: str, count: int, rng: np.random.Generator
+) -> Array:
     """Natural points from the "prior" or the "posterior"."""
     space = model._space
     if source == "posterior":
@@ -56,13 +60,19 @@ def parameter_draws(model: WrittenModel, source: str, count: int, rng: np.random
 def _responses(model: WrittenModel, points: Array, rng: np.random.Generator) -> list[Array]:
     responses = model._space.simulate(points, rng)
     if any(y.dtype != object and np.isnan(y).all() for y in responses):
-        raise InputError("These values make the data's distribution impossible. Check their ranges.")
+        raise InputError(
+            "These values make the data's distribution impossible. Check their ranges."
+        )
     return responses
 
 
-def simulate(model: WrittenModel, count: int, source: str, truth: Values, seed: int | None) -> pd.DataFrame:
+def simulate(
+    model: WrittenModel, count: int, source: str, truth: Values, seed: int | None
+) -> pd.DataFrame:
     space, source = model._space, chosen_from("source", source, ("fit", "posterior", "prior"))
-    count = whole_number("number of data sets", count, 1, min(1e6, MOST_VALUES // max(space.n, space.natural.size)))
+    count = whole_number(
+        "number of data sets", count, 1, min(1e6, MOST_VALUES // max(space.n, space.natural.size))
+    )
     rng = stream(model._options.seed if seed is None else whole_number("seed", seed, 0), "simulate")
     if source == "fit":
         points = space.prior_draws(count, rng, held=_known(model, truth))

@@ -22,7 +22,9 @@ def _pairs(option: str, given: Sequence[str]) -> dict[str, str]:
     parts = [text.rpartition("=") for text in given]
     for text, (name, _, value) in zip(given, parts, strict=True):
         if not name.strip() or not value.strip():
-            raise InputError(f'{option} "{text}" should give a name and a value, as in {option} p=0.5.')
+            raise InputError(
+                f'{option} "{text}" should give a name and a value, as in {option} p=0.5.'
+            )
     return {name.strip(): value.strip() for name, _, value in parts}
 
 
@@ -51,11 +53,26 @@ def _read_text(argument: str) -> str:
 
 @click.command(epilog=_EXAMPLES, short_help="Fit a model written as lines of ~ and =.")
 @click.argument("arguments", metavar="[DATA] MODEL", nargs=-1, required=True)
-@click.option("--data", "values", metavar="NAME=VALUES", multiple=True, help="Data without a file, such as W=6 or y=1.2,3.4. Repeatable.")
+@click.option(
+    "--data",
+    "values",
+    metavar="NAME=VALUES",
+    multiple=True,
+    help="Data without a file, such as W=6 or y=1.2,3.4. Repeatable.",
+)
 @click.option("--null", metavar="NAME=VALUE", multiple=True, help="A value to test. Repeatable.")
-@click.option("--method", metavar="NAME", default="auto", help="Of the posterior: exact, grid, quadratic, metropolis, gibbs or nuts.")
+@click.option(
+    "--method",
+    metavar="NAME",
+    default="auto",
+    help="Of the posterior: exact, grid, quadratic, metropolis, gibbs or nuts.",
+)
 @click.option("--prior-odds", metavar="ODDS", default=1.0, help="Odds against each --null value.")
-@click.option("--kind", metavar="NAME", help="Of the plot: posterior (default), likelihood, newton, predictive, trace or belief.")
+@click.option(
+    "--kind",
+    metavar="NAME",
+    help="Of the plot: posterior (default), likelihood, newton, predictive, trace or belief.",
+)
 @plot_option
 @level_option
 @seed_option
@@ -77,7 +94,10 @@ def model(
     tested = {name: _number(value) for name, value in _pairs("--null", null).items()}
 
     def analyse() -> Any:
-        data: Any = {n: [_number(x.strip()) for x in v.split(",")] for n, v in _pairs("--data", values).items()}
+        data: Any = {
+            n: [_number(x.strip()) for x in v.split(",")]
+            for n, v in _pairs("--data", values).items()
+        }
         data = tc.read_table(files[0], **reading) if files else data
         return tc.model(_read_text(written), data, null=tested, **options)  # type: ignore[arg-type]
 

@@ -29,7 +29,11 @@ def written_sections(result: WrittenResult) -> list[Section]:
         )
         methods = [("Frequentist", result.frequentist.method), ("Likelihood", fit), *methods]
     sections.append(Section("Methods", [Facts(methods)]))
-    return sections + bulleted("Notes", result.notes) + bulleted("What it means", list(_meaning(result)))
+    return (
+        sections
+        + bulleted("Notes", result.notes)
+        + bulleted("What it means", list(_meaning(result)))
+    )
 
 
 def posterior_sections(record: PosteriorRecord) -> list[Section]:
@@ -40,7 +44,11 @@ def posterior_sections(record: PosteriorRecord) -> list[Section]:
 def _bayes_facts(bayes: BayesRecord) -> list[tuple[str, str]]:
     facts = [("Bayesian", bayes.method)]
     if not math.isnan(bayes.log_evidence):
-        error = f" ± {numbers.number(bayes.log_evidence_error, 1)}" if bayes.log_evidence_error > 0 else ""
+        error = (
+            f" ± {numbers.number(bayes.log_evidence_error, 1)}"
+            if bayes.log_evidence_error > 0
+            else ""
+        )
         facts.append(("", f"log evidence {numbers.decimals(bayes.log_evidence, 2)}{error}"))
     return facts
 
@@ -56,7 +64,11 @@ def _posterior(bayes: BayesRecord, level: float) -> Section:
             Column(heading, [write(x) for x, write in zip(table[key], writers, strict=True)])
             for heading, key in (("Mean", "mean"), ("SD", "sd"), ("Median", "median"))
         ),
-        columns.flagged(Column(f"{numbers.level_percent(level)} credible", intervals), table.index, bayes.unconverged),
+        columns.flagged(
+            Column(f"{numbers.level_percent(level)} credible", intervals),
+            table.index,
+            bayes.unconverged,
+        ),
         columns.written("ESS", table["ess"], lambda ess: numbers.decimals(ess, 0)),
         columns.written("R-hat", table["rhat"], lambda rhat: numbers.decimals(rhat, 3)),
     ]
@@ -67,7 +79,9 @@ def _posterior(bayes: BayesRecord, level: float) -> Section:
 def _tests(result: WrittenResult) -> Section:
     tests = result.frequentist.terms
     table = [
-        Column("Against", [f"{name} = {value:g}" for name, value in result.null.items()], numeric=False),
+        Column(
+            "Against", [f"{name} = {value:g}" for name, value in result.null.items()], numeric=False
+        ),
         *columns.test_columns(tests, 1 - result.model.level),
         columns.likelihood_ratio_column(result.likelihood.terms),
         *columns.bayes_factor_columns(result.bayes.terms, result.bayes.imprecise_terms),

@@ -27,7 +27,11 @@ METHODS = ("auto", "exact", "grid", "quadratic", "metropolis", "gibbs", "nuts")
 
 def integrated(sampling: Sampling) -> Evidence:
     """The evidence by the best means, with improper priors at face value."""
-    found = exact_posterior(sampling.space, 3, stream(0, "evidence")) if sampling.space.natural.size else None
+    found = (
+        exact_posterior(sampling.space, 3, stream(0, "evidence"))
+        if sampling.space.natural.size
+        else None
+    )
     return Evidence(found[1], 0.0, True) if found else sampling.evidence
 
 
@@ -46,7 +50,12 @@ class WrittenBayes:
         self, sampling: Sampling, method: str, level: float, null: Mapping[str, float],
         prior_odds: float, working: Working, **grid: Any,
     ) -> None:  # fmt: skip
-        self._sampling, self._space, self._asked, self._grid = sampling, sampling.space, method, grid
+        self._sampling, self._space, self._asked, self._grid = (
+            sampling,
+            sampling.space,
+            method,
+            grid,
+        )
         self._level, self._null, self._odds, self._working = level, null, prior_odds, working
 
     @lazy
@@ -152,14 +161,19 @@ class WrittenBayes:
     def _factors(self) -> dict[str, Evidence]:
         spaces = {name: held_at(self._space, name, value) for name, value in self._null.items()}
         return {
-            name: bayes_factor(self._sampling, Sampling(held, self._sampling.seed)) if held else NO_EVIDENCE
+            name: bayes_factor(self._sampling, Sampling(held, self._sampling.seed))
+            if held
+            else NO_EVIDENCE
             for name, held in spaces.items()
         }
 
     @lazy
     def terms(self) -> pd.DataFrame:
         """`log_bf` against each stated value, its error, and the `probability` of another."""
-        rows = {n: [f.value, f.error, probability_of(f.value, self._odds)] for n, f in self._factors.items()}
+        rows = {
+            n: [f.value, f.error, probability_of(f.value, self._odds)]
+            for n, f in self._factors.items()
+        }
         warn(self._factor_notes())
         return make_table(rows, ["log_bf", "log_bf_error", "probability"])
 
@@ -190,8 +204,12 @@ class WrittenBayes:
 
     def _evidence_notes(self) -> list[str]:
         if self._space.improper:
-            return [f"The prior of {listing(self._space.improper)} is improper, so the model has no evidence."]
-        return ["The evidence reached the limit on effort. Read it with its error."] * (not self._evidence.precise)
+            return [
+                f"The prior of {listing(self._space.improper)} is improper, so the model has no evidence."
+            ]
+        return ["The evidence reached the limit on effort. Read it with its error."] * (
+            not self._evidence.precise
+        )
 
     @lazy
     def notes(self) -> list[str]:

@@ -76,12 +76,16 @@ def _spread_out(marginal: Marginal, rng: np.random.Generator, count: int) -> Arr
 
 def _beta(a: float, b: float) -> Marginal:
     sd = math.sqrt(a * b / (a + b + 1)) / (a + b)
-    return Marginal(f"beta({a:.6g}, {b:.6g})", a / (a + b), sd, lambda p: special.betaincinv(a, b, p))
+    return Marginal(
+        f"beta({a:.6g}, {b:.6g})", a / (a + b), sd, lambda p: special.betaincinv(a, b, p)
+    )
 
 
 def _gamma_form(p: Parameter) -> tuple[Value, Value, float]:
     """The prior as x^(shape - 1) exp(-rate x^power)."""
-    _require(not reach([*p.arguments, *p.bounds]) and np.all(p.bounds[0] == 0) and is_open(p.bounds[1]))
+    _require(
+        not reach([*p.arguments, *p.bounds]) and np.all(p.bounds[0] == 0) and is_open(p.bounds[1])
+    )
     match p.law.name, p.arguments:
         case "gamma", (shape, rate):
             return shape, rate, 1.0
@@ -113,7 +117,9 @@ def _counts(space: Space, exact: Exact, rng: np.random.Generator) -> None:
         } | dict.fromkeys(("multinomial", "categorical"), ("dirichlet", y, 0))
         _require(name in sums and (sums[name][0] == "gamma" or np.all(factor == 1)))
         for tally, added in zip((first, second), sums[name][1:], strict=True):
-            tally += np.bincount(np.broadcast_to(places, y.shape), np.broadcast_to(added, y.shape), size)
+            tally += np.bincount(
+                np.broadcast_to(places, y.shape), np.broadcast_to(added, y.shape), size
+            )
         for j in np.unique(places):
             kinds[j].add(sums[name][0])
     for p in space.parameters:
@@ -125,10 +131,14 @@ def _counts(space: Space, exact: Exact, rng: np.random.Generator) -> None:
             alpha = p.arguments[0] + first[places]
             x = exact.draws[:, places] = rng.dirichlet(alpha, count)
             exact.log_density += p.law.log_density(x[0], alpha).sum() + special.gammaln(alpha.sum())
-            exact.marginals |= {j: _beta(a, alpha.sum() - a) for j, a in zip(places, alpha, strict=True)}
+            exact.marginals |= {
+                j: _beta(a, alpha.sum() - a) for j, a in zip(places, alpha, strict=True)
+            }
             continue
         if kind == {"beta"}:
-            whole = p.law.name == "uniform" and np.all(p.bounds[0] == 0) and np.all(p.bounds[1] == 1)
+            whole = (
+                p.law.name == "uniform" and np.all(p.bounds[0] == 0) and np.all(p.bounds[1] == 1)
+            )
             _require(whole or p.law.name == "beta")
             law, (a, b) = LAWS["beta"], (1.0, 1.0) if whole else p.arguments
         else:
@@ -137,9 +147,15 @@ def _counts(space: Space, exact: Exact, rng: np.random.Generator) -> None:
         for j, shape, other in zip(places, a + first[places], b + second[places], strict=True):
             if not min(shape, other) > 0:
                 raise Improper(space.coordinates[j])
-            marginal = _beta(shape, other) if kind == {"beta"} else _power_of_gamma(shape, other, -1.0)
+            marginal = (
+                _beta(shape, other) if kind == {"beta"} else _power_of_gamma(shape, other, -1.0)
+            )
             assert law.draw
-            x = _spread_out(marginal, rng, count) if size < 3 else law.draw(rng, np.full(count, shape), other)
+            x = (
+                _spread_out(marginal, rng, count)
+                if size < 3
+                else law.draw(rng, np.full(count, shape), other)
+            )
             x[0] = marginal.mean  # Well inside the range, for the evidence.
             exact.draws[:, j], exact.marginals[j] = x, marginal
             exact.log_density += law.log_density(x[0], shape, other)
@@ -149,13 +165,18 @@ def _power_of_gamma(shape: float, scale: float, power: float) -> Marginal:
     """Of x, where x^power is inverse gamma."""
 
     def moment(k: int) -> float:
-        return scale ** (k / power) * special.poch(shape, -k / power) if shape > k / power else math.inf
+        return (
+            scale ** (k / power) * special.poch(shape, -k / power)
+            if shape > k / power
+            else math.inf
+        )
 
     invert = special.gammainccinv if power > 0 else special.gammaincinv
     numbers = f"({shape:.6g}, {scale:.6g})"
-    text = {-1.0: "gamma", 1.0: "inverse_gamma"}.get(power, f"to the power {power:g}, inverse_gamma")
+    text = {-1.0: "gamma", 1.0: "inverse_gamma"}.get(power, "")
+    text = text + numbers if text else f"inverse_gamma{numbers}^{1 / power:g}"
     sd = math.sqrt(max(moment(2) - moment(1) ** 2, 0)) if moment(2) < math.inf else math.inf
-    return Marginal(text + numbers, moment(1), sd, lambda p: (scale / invert(shape, p)) ** (1 / power))
+    return Marginal(text, moment(1), sd, lambda p: (scale / invert(shape, p)) ** (1 / power))
 
 
 def _student(df: float, centre: float, scale: float) -> Marginal:
@@ -180,16 +201,24 @@ def _normal(space: Space, exact: Exact, rng: np.random.Generator) -> None:
             _require(p.law.name in ("normal", "flat") and all(map(is_open, p.bounds)))
             if p.proper:
                 _require(not reach(p.arguments[:1]))
-                rows.append((np.broadcast_to(p.arguments[0], len(p.names)), p.value, p.arguments[1]))
+                rows.append(
+                    (np.broadcast_to(p.arguments[0], len(p.names)), p.value, p.arguments[1])
+                )
     places = [j for j in range(graph.size) if j not in noise]
     blocks, powers = [], set()
     for y, mean, sd in rows:
-        _require(all(map(_is_affine, ancestors([mean]))) and not reach([mean]) & noise and reach([sd]) == noise)
+        _require(
+            all(map(_is_affine, ancestors([mean])))
+            and not reach([mean]) & noise
+            and reach([sd]) == noise
+        )
         if noise:
             sd, _, power = _monomial(sd)
             powers.add(2 * power)
         # Long steps, so that a large constant does not swallow a small column.
-        values = Tape(mean)(np.vstack([np.zeros(graph.size), 2.0**60 * np.eye(graph.size)[places]]))[0]
+        values = Tape(mean)(
+            np.vstack([np.zeros(graph.size), 2.0**60 * np.eye(graph.size)[places]])
+        )[0]
         columns = np.broadcast_to((values[1:] - values[0]) / 2.0**60, (len(places), len(y)))
         blocks.append(np.vstack([columns, y - values[0]]) / sd)
     _require(len(powers) <= 1)
@@ -204,7 +233,10 @@ def _normal(space: Space, exact: Exact, rng: np.random.Generator) -> None:
         [j], [power] = noise, powers
         shape, rate, inside = _gamma_form(next(p for p in space.parameters if p.entries.start == j))
         _require(not rate or inside == -power)
-        shape, scale = (len(design) - len(places)) / 2 - shape / power, rate + upper[-1, -1] ** 2 / 2
+        shape, scale = (
+            (len(design) - len(places)) / 2 - shape / power,
+            rate + upper[-1, -1] ** 2 / 2,
+        )
         if not (shape > 0 and (rate or scale > (1e-14 * sizes[-1]) ** 2)):
             raise Improper(space.coordinates[j])
         exact.marginals[j] = _power_of_gamma(shape, scale, power)
@@ -212,7 +244,9 @@ def _normal(space: Space, exact: Exact, rng: np.random.Generator) -> None:
         variances, df, typical = x**power, 2 * shape, scale / shape
         exact.log_density += LAWS["inverse_gamma"].log_density(variances[0], shape, scale)
         exact.log_density += math.log(abs(power) * variances[0] / x[0])
-    scores = special.ndtri(rng.permuted(np.tile(np.arange(count) + 0.5, (len(places), 1)), axis=1) / count)
+    scores = special.ndtri(
+        rng.permuted(np.tile(np.arange(count) + 0.5, (len(places), 1)), axis=1) / count
+    )
     exact.draws[:, places] = centre + (root @ scores * np.sqrt(variances)).T
     exact.log_density += LAWS["normal"].log_density(scores[:, 0], 0.0, 1.0).sum()
     exact.log_density -= np.linalg.slogdet(root)[1] + len(places) * math.log(variances[0]) / 2
@@ -220,10 +254,14 @@ def _normal(space: Space, exact: Exact, rng: np.random.Generator) -> None:
         exact.marginals[j] = _student(df, mean, scale * math.sqrt(typical))
 
 
-def exact_posterior(space: Space, count: int, rng: np.random.Generator) -> tuple[Exact, float] | None:
+def exact_posterior(
+    space: Space, count: int, rng: np.random.Generator
+) -> tuple[Exact, float] | None:
     """With the log evidence, as prior × likelihood / posterior. None if there is no closed form."""
     graph = space.natural
-    if any(part.truncated for part in space.parameters) or any(s.truncated for s in graph.observations):
+    if any(part.truncated for part in space.parameters) or any(
+        s.truncated for s in graph.observations
+    ):
         return None
     exact = Exact(np.empty((count, graph.size)))
     try:

@@ -31,7 +31,12 @@ class _Dispersion:
 
     def p(self, statistic: float, side: int) -> float:
         branch = 0 if side * self.sign > 0 else -1
-        v = -self.units * special.lambertw(-math.exp(-1 - min(statistic / self.units, 700) - 1e-15), branch).real
+        v = (
+            -self.units
+            * special.lambertw(
+                -math.exp(-1 - min(statistic / self.units, 700) - 1e-15), branch
+            ).real
+        )
         return floored(2 * min(special.chdtr(self.df_error, v), special.chdtrc(self.df_error, v)))
 
 
@@ -92,8 +97,16 @@ class WrittenFrequentist:
             if seen.law.spread is not None:
                 before, after = Tape(seen.arguments[seen.law.spread])(points)[0]
                 change = np.log(after / before) * (1 if seen.law.widens else -1)
-                changes.extend(np.broadcast_to(change, seen.y.shape)[np.broadcast_to(change, seen.y.shape) != 0])
-        if not changes or np.ptp(changes) > 1e-6 * abs(changes[0]) or self._observations[0].law.discrete:
+                changes.extend(
+                    np.broadcast_to(change, seen.y.shape)[
+                        np.broadcast_to(change, seen.y.shape) != 0
+                    ]
+                )
+        if (
+            not changes
+            or np.ptp(changes) > 1e-6 * abs(changes[0])
+            or self._observations[0].law.discrete
+        ):
             return None
         return _Dispersion(len(changes), len(changes) * self._spare, int(np.sign(changes[0])))
 
@@ -116,7 +129,11 @@ class WrittenFrequentist:
     @lazy
     def _estimates(self) -> dict[str, float]:
         maximum = self._maximum
-        return {} if maximum.refusal or (self._spreading.any() and self._spare <= 0) else maximum.settled
+        return (
+            {}
+            if maximum.refusal or (self._spreading.any() and self._spare <= 0)
+            else maximum.settled
+        )
 
     def _test(self, name: str, value: float, statistic: float) -> list:
         """As a row of `terms`."""
@@ -148,7 +165,10 @@ class WrittenFrequentist:
 
     def _has_zero(self, name: str) -> bool:
         """Whether zero lies inside a parameter's range. Other values are tested on request."""
-        return name in self._space.plain and self._space.plain[name][1] < 0 < self._space.plain[name][2]
+        return (
+            name in self._space.plain
+            and self._space.plain[name][1] < 0 < self._space.plain[name][2]
+        )
 
     @lazy
     def coefficients(self) -> pd.DataFrame:
@@ -174,5 +194,7 @@ class WrittenFrequentist:
     def record(self) -> FrequentistRecord:
         method = "likelihood ratios, against " + ("F" if self._spreading.any() else "chi-square")
         return FrequentistRecord(
-            coefficients=self.coefficients, terms=self.terms, method=method if self._estimates else "none"
+            coefficients=self.coefficients,
+            terms=self.terms,
+            method=method if self._estimates else "none",
         )

@@ -111,7 +111,9 @@ class WrittenLikelihood:
             maximum, space = self._required(), self._space
             point = space.point_with(start, maximum.natural)
             space.check_range(point)
-            [peak] = climb(maximum.tape, space.links(point[None]), space.logarithmic, free=maximum.free)
+            [peak] = climb(
+                maximum.tape, space.links(point[None]), space.logarithmic, free=maximum.free
+            )
             if not np.isfinite([peak.value, *peak.x]).all():
                 raise InputError("Start inside each range, where the data are possible.")
             return self._path(peak.path)
@@ -129,7 +131,9 @@ class WrittenLikelihood:
         except (TypeError, ValueError):
             raise InputError(f"The values of {name} should be a list of numbers.") from None
 
-    def _slice(self, axes: Sequence[tuple[str, ArrayLike | None]], fixed: Values, others: str) -> Slice:
+    def _slice(
+        self, axes: Sequence[tuple[str, ArrayLike | None]], fixed: Values, others: str
+    ) -> Slice:
         maximum, space = self._required(), self._space
         known = [name for name in space.plain if name in maximum.estimates]
         names = [chosen_from("parameter", name, known) for name, _ in axes]
@@ -153,7 +157,11 @@ class WrittenLikelihood:
             parts = np.array_split(links, 1 + count * len(base) ** 2 // 200_000)
             options = {"free": free, "racing": False, "tolerance": 1e-8}
             heights = np.array(
-                [p.value for part in parts for p in climb(maximum.tape, part, space.logarithmic, **options)]  # type: ignore[arg-type]
+                [
+                    p.value
+                    for part in parts
+                    for p in climb(maximum.tape, part, space.logarithmic, **options)
+                ]  # type: ignore[arg-type]
             )
         table = pd.DataFrame(grid).assign(
             likelihood=np.exp(heights), log_likelihood=heights, negative_log_likelihood=-heights,
@@ -161,14 +169,21 @@ class WrittenLikelihood:
         )  # fmt: skip
         rest = [name for name in known if name not in names]
         words = [
-            f"{name} profiled" if free[space.plain[name][0]] else f"{name} = {base[space.coordinates.index(name)]:.4g}"
+            f"{name} profiled"
+            if free[space.plain[name][0]]
+            else f"{name} = {base[space.coordinates.index(name)]:.4g}"
             for name in rest
         ]
         cutoff = float(chdtri(len(names), 1 - self._level)) / 2
         return Slice(names=tuple(names), table=table, others=listing(words, limit=4), cutoff=cutoff)
 
     def curve(
-        self, name: str, values: ArrayLike | None = None, *, fixed: Values = None, others: str = "profiled"
+        self,
+        name: str,
+        values: ArrayLike | None = None,
+        *,
+        fixed: Values = None,
+        others: str = "profiled",
     ) -> pd.DataFrame:
         """The likelihood along one parameter. Those not in `fixed` are "profiled" or "fixed"."""
         with self._working():
@@ -196,10 +211,13 @@ class WrittenLikelihood:
             )
         if edge := [name for name in moved if name not in ridge]:
             notes.append(
-                f"The likelihood is highest at the very end of the range of {listing(edge)}. The "
-                "range comes from the prior, so widen that if other values are possible."
+                f"The likelihood is highest at the very end of the range of {listing(edge)}, so "
+                "the interval is one-sided. If a prior sets that end too tightly, widen it."
             )
-        if any(best.value > maximum.best.value - chi_square_drop(self._level) for _, best in maximum.locals[1:]):
+        if any(
+            best.value > maximum.best.value - chi_square_drop(self._level)
+            for _, best in maximum.locals[1:]
+        ):
             notes.append(
                 "The likelihood has separate peaks of similar height. Estimates are at the "
                 "highest, and intervals span them all."

@@ -91,17 +91,22 @@ class Quantity:
         link = link if math.isfinite(link) else math.copysign(_EDGE, link) + self.origin
         return self.profile.at((link - self.origin) / self.scale).value
 
-    def escapes(self, side: int) -> bool:
-        """Whether the likelihood never falls on this side."""
-        far = self.profile.centre + side * 4.0
-        return self.profile.flat and self.profile.at(far).value > self.profile.best.value - 1e-5
+    def settled(self, estimate: float) -> float:
+        """The end of its range if the maximum runs there, and NaN if it is a level ridge."""
+        top, wide = ([self.bound(side, drop) for side in (-1, 1)] for drop in (1e-4, 2.0))
+        ends = [end for end in top if end in (self.lower, self.upper)]
+        if len(ends) == 2 or math.inf > top[1] - top[0] > 0.1 * (wide[1] - wide[0]):
+            return math.nan
+        return ends[0] if ends else estimate
 
 
 class Maximum:
     def __init__(self, space: Space, seed: int) -> None:
         self.space, self.seed, self.graph = space, seed, space.linked
         self.tape = Tape(self.graph.log_likelihood)
-        self.free: Mask = np.isin(np.arange(self.graph.size), list(reach([self.graph.log_likelihood])))
+        self.free: Mask = np.isin(
+            np.arange(self.graph.size), list(reach([self.graph.log_likelihood]))
+        )
         self.moving = np.flatnonzero(self.free)
         self._quantities: dict[str, list[Quantity]] = {}
 
@@ -126,15 +131,30 @@ class Maximum:
         if hyper := self.space.hyperparameters:
             return (
                 f"There is no likelihood or frequentist answer: {', '.join(hyper)} "
-                f"{'reach' if hyper[1:] else 'reaches'} the data only through the priors of other "
-                "parameters, so there is no meaningful joint maximum. fit() integrates group "
+                f"{'reach' if hyper[1:] else 'reaches'} the data only through other "
+                "parameters' distribution, so there is no meaningful joint maximum. fit() integrates group "
                 "effects out, with a term such as (1 | group)."
             )
-        scales = [seen.arguments[seen.law.spread] for seen in self.graph.observations if seen.law.location is not None and seen.law.widens and seen.law.spread]
-        spreads = [np.abs(seen.y).max() for seen in self.graph.observations if seen.law.name in ("normal", "student_t", "cauchy")]
-        exact = bool(reach(scales) and spreads) and min(
-            sd.min() for sd in Tape(*scales)(self.best.x[None])
-        ) < 1e-9 * min(spreads) + 1e-100
+        if len(self.moving) > self.space.n:
+            return (
+                "There is no likelihood or frequentist answer: the model has more parameters than "
+                "observations, so the data alone cannot determine them."
+            )
+        scales = [
+            seen.arguments[seen.law.spread]
+            for seen in self.graph.observations
+            if seen.law.location is not None and seen.law.widens and seen.law.spread
+        ]
+        spreads = [
+            np.abs(seen.y).max()
+            for seen in self.graph.observations
+            if seen.law.name in ("normal", "student_t", "cauchy")
+        ]
+        exact = (
+            bool(reach(scales) and spreads)
+            and min(sd.min() for sd in Tape(*scales)(self.best.x[None]))
+            < 1e-9 * min(spreads) + 1e-100
+        )
         if exact or not self.best.converged:
             return (
                 "There is no likelihood or frequentist answer: the likelihood kept rising, as it "
@@ -149,8 +169,8 @@ class Maximum:
         for k in np.flatnonzero(logs & (widths > 3)):
             steps = np.arange(-120, 121) / 2
             level = self.tape.value(peak.x + steps[:, None] * axes[k]) - peak.value
-            if (level[90] > -1e-6) != (level[150] > -1e-6):
-                edges[k] = 1 if level[150] > -1e-6 else -1
+            if (level[0] > -1e-3) != (level[-1] > -1e-3):
+                edges[k] = 1 if level[-1] > -1e-3 else -1
                 # Start where the likelihood begins to fall, since further out it has no slope.
                 inward = steps[(level > -0.1) & (steps * edges[k] <= 0)]
                 origin[moving[k]] += inward[np.abs(inward).argmax()]
@@ -198,18 +218,25 @@ class Maximum:
 
     def slope(self, name: str, scaled: Scaled, z: Array) -> Array:
         """The gradient of a reported value in z."""
-        return self._tape_of(name)[1].gradient(scaled.point(z)[None])[1][0, self.moving] * scaled.scale
+        return (
+            self._tape_of(name)[1].gradient(scaled.point(z)[None])[1][0, self.moving] * scaled.scale
+        )
 
     def _quantity(self, name: str, scaled: Scaled, best: Optimum) -> Quantity:
         if name in self.space.plain:
             j, lower, upper = self.space.plain[name]
             profile = Profile(scaled, best, (self.moving == j) * 1.0)
-            return Quantity(profile, scaled.origin[j], scaled.scale[self.moving == j][0], lower, upper)
+            return Quantity(
+                profile, scaled.origin[j], scaled.scale[self.moving == j][0], lower, upper
+            )
         # A new coordinate is tied to the value by a stiff spring, which adds 1e-4 to its variance.
         (term, tape), size = self._tape_of(name), self.graph.size
         value = float(tape(scaled.point(best.x)[None])[0][0, 0])
         slope = self.slope(name, scaled, scaled.loosen(best.x))
-        sd = min(math.sqrt(max(slope @ best.inverse @ slope, 0)), 3 * float(np.linalg.norm(slope))) or 1.0
+        sd = (
+            min(math.sqrt(max(slope @ best.inverse @ slope, 0)), 3 * float(np.linalg.norm(slope)))
+            or 1.0
+        )
         spring = np.square((leaf(slice(size, size + 1)) - term) / (0.01 * sd)) / 2
         tied = Scaled(
             Tape(self.graph.log_likelihood - spring), np.append(scaled.origin, value),
@@ -226,7 +253,9 @@ class Maximum:
     def bound(self, name: str, side: int, drop: float) -> float:
         """The furthest value on this side (±1) whose profile is within `drop` of the maximum."""
         own = [(q, drop - self.best.value + q.profile.best.value) for q in self.quantities(name)]
-        ends = [q.bound(side, max(left, 1e-9)) for k, (q, left) in enumerate(own) if left > 0 or not k]
+        ends = [
+            q.bound(side, max(left, 1e-9)) for k, (q, left) in enumerate(own) if left > 0 or not k
+        ]
         return side * max(side * end for end in ends)
 
     def fall(self, name: str, value: float) -> float:
@@ -236,12 +265,6 @@ class Maximum:
     @cached_property
     def settled(self) -> dict[str, float]:
         """The estimates, with the end of its range for one that runs there, and NaN for a ridge."""
-        found = dict(self.estimates)
-        for name in () if self.regular(self.locals[0][1]) else found:
-            quantity = self.quantities(name)[0]
-            down, up = quantity.escapes(-1), quantity.escapes(1)
-            if down or up:
-                ends = [quantity.bound(side, 0.01) for side in (-1, 1)]
-                ends = [end for end, limit in zip(ends, (quantity.lower, quantity.upper), strict=True) if end == limit]
-                found[name] = ends[0] if len(ends) == 1 else math.nan
-        return found
+        if self.regular(self.locals[0][1]):
+            return self.estimates
+        return {name: self.quantities(name)[0].settled(x) for name, x in self.estimates.items()}

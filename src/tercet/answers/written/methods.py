@@ -60,10 +60,14 @@ def exact(sampling: Sampling, levels: Array) -> Solution | None:
     space = sampling.space
     if not (found := exact_posterior(space, _count(sampling), stream(sampling.seed, "exact"))):
         return None
-    marginals = {space.coordinates[j]: marginal for j, marginal in sorted(found[0].marginals.items())}
+    marginals = {
+        space.coordinates[j]: marginal for j, marginal in sorted(found[0].marginals.items())
+    }
     return Solution(
         method="exact, from conjugate priors",
-        summaries={n: [m.mean, m.sd, *m.quantile(levels), m.positive] for n, m in marginals.items()},
+        summaries={
+            n: [m.mean, m.sd, *m.quantile(levels), m.positive] for n, m in marginals.items()
+        },
         distributions={name: marginal.text for name, marginal in marginals.items()},
         evidence=Evidence(found[1], 0.0, True),
         **_from_draws(space.natural.report(found[0].draws), CHAINS, levels),
@@ -80,12 +84,18 @@ def sampled(sampling: Sampling, levels: Array, method: str) -> Solution:
         )
     graph, notes = sampling.chart.graph, []
     if sampling.several_peaks:
-        notes.append("The posterior has separate peaks, which a mean and one interval describe poorly.")
+        notes.append(
+            "The posterior has separate peaks, which a mean and one interval describe poorly."
+        )
     announce("Sampling the posterior")
     for name, run in sampling.runs(method):
         drawn = _from_draws(graph.report(run.points.reshape(-1, size)), len(run.points), levels)
         found = Solution(method=name, trouble=run.trouble, notes=tuple(notes), **drawn)
-        if not found.unconverged.any() or run.cost > EFFORT_LIMIT or 2 * found.values.size > MOST_VALUES:
+        if (
+            not found.unconverged.any()
+            or run.cost > EFFORT_LIMIT
+            or 2 * found.values.size > MOST_VALUES
+        ):
             break
         announce(f"Sampling on, past {run.points[..., 0].size:,} draws")
     return found
@@ -97,7 +107,9 @@ def quadratic(sampling: Sampling, levels: Array) -> Solution:
     density = Tape(graph.log_likelihood + graph.log_prior)
     starts = space.unstandardised(np.array([peak.x for peak in chart.peaks[:6]]), chart.graph)
     peak = newton.distinct(newton.climb(density, starts, space.logarithmic))[0]
-    root, bends = newton.covariance_root(newton.curvature(density, peak.x, peak.widths), peak.widths)
+    root, bends = newton.covariance_root(
+        newton.curvature(density, peak.x, peak.widths), peak.widths
+    )
     if not (bends and peak.converged) or (peak.widths[space.logarithmic] >= 10).any():
         raise InputError(
             "The quadratic approximation needs a peak inside the parameters' ranges. This "
@@ -111,8 +123,14 @@ def quadratic(sampling: Sampling, levels: Array) -> Solution:
         name: [mean, sd, *(mean + sd * special.ndtri(levels)), special.ndtr(mean / sd)]
         for name, mean, sd in zip(space.names, centre, sds, strict=True)
     }
-    notes = ["The quadratic approximation is symmetric, and is only as good as the posterior is normal."]
-    if crossing := [n for n, (_, low, high) in space.plain.items() if summaries[n][3] < low or summaries[n][4] > high]:
+    notes = [
+        "The quadratic approximation is symmetric, and is only as good as the posterior is normal."
+    ]
+    if crossing := [
+        n
+        for n, (_, low, high) in space.plain.items()
+        if summaries[n][3] < low or summaries[n][4] > high
+    ]:
         notes.append(f"Its interval for {', '.join(crossing)} includes impossible values.")
     volume = Tape(graph.log_jacobian).value(peak.x[None])[0] + np.linalg.slogdet(root)[1]
     scores = stream(sampling.seed, "quadratic").standard_normal((_count(sampling), graph.size))
@@ -123,10 +141,14 @@ def quadratic(sampling: Sampling, levels: Array) -> Solution:
     )  # fmt: skip
 
 
-def _grid_axis(draws: Array, lower: float, upper: float, count: int, even: bool) -> tuple[Array, Array]:
+def _grid_axis(
+    draws: Array, lower: float, upper: float, count: int, even: bool
+) -> tuple[Array, Array]:
     """Points, and the edges of their cells."""
     links = to_link(draws, lower, upper)  # type: ignore[arg-type]
-    low, first, middle, third, high = np.quantile(links[np.isfinite(links)], [0, 0.25, 0.5, 0.75, 1])
+    low, first, middle, third, high = np.quantile(
+        links[np.isfinite(links)], [0, 0.25, 0.5, 0.75, 1]
+    )
     if even:
         ends = from_link(np.array([low, high]), lower, upper)[0]
         points = np.linspace(*((lower, upper) if math.isfinite(upper - lower) else ends), count)
@@ -143,7 +165,9 @@ def _check_grid(sampling: Sampling, points: int | None, cost: float) -> int:
     size = sampling.space.natural.size
     if len(sampling.space.plain) < size:
         raise InputError("A grid needs a fixed range for each parameter. Use another method.")
-    count = GRID_POINTS.get(size, 25) if points is None else whole_number("number of points", points, 2)
+    count = (
+        GRID_POINTS.get(size, 25) if points is None else whole_number("number of points", points, 2)
+    )
     if count**size > MOST_CELLS or count**size * cost > MOST_GRID_COST:
         raise InputError(
             f"A grid of {count:,} points for each of {size} parameters is too large to compute: it "
@@ -153,7 +177,10 @@ def _check_grid(sampling: Sampling, points: int | None, cost: float) -> int:
 
 
 def grid(
-    sampling: Sampling, levels: Array, points: int | None, ranges: Mapping[str, tuple[float, float]] | None
+    sampling: Sampling,
+    levels: Array,
+    points: int | None,
+    ranges: Mapping[str, tuple[float, float]] | None,
 ) -> Solution:
     """Prior × likelihood in each cell. Stated points or ranges are evenly spaced, ends included."""
     space, graph = sampling.space, sampling.space.natural
@@ -162,15 +189,28 @@ def grid(
     limits = {name: space.plain[name][1:] for name in space.coordinates}
     for name, ends in (ranges or {}).items():
         lower, upper = limits[chosen_from("parameter", name, space.coordinates)]
-        if np.shape(ends) != (2,) or not (lower <= ends[0] < ends[1] <= upper and np.isfinite(ends).all()):
-            raise InputError(f"The range of {name} needs two rising numbers from {lower:g} to {upper:g}.")
+        if np.shape(ends) != (2,) or not (
+            lower <= ends[0] < ends[1] <= upper and np.isfinite(ends).all()
+        ):
+            raise InputError(
+                f"The range of {name} needs two rising numbers from {lower:g} to {upper:g}."
+            )
         limits[name] = ends
     pilot, axes = exact(sampling, levels) or sampled(sampling, levels, "auto"), []
     for name in space.coordinates:
         draws, stated = pilot.values[space.names.index(name)].ravel(), name in (ranges or {})
-        axes.append(_grid_axis(np.clip(draws, *limits[name]) if not stated else np.linspace(*limits[name]), *limits[name], count, stated or points is not None))
+        axes.append(
+            _grid_axis(
+                np.clip(draws, *limits[name]) if not stated else np.linspace(*limits[name]),
+                *limits[name],
+                count,
+                stated or points is not None,
+            )
+        )
     announce("Filling the grid")
-    cells = np.stack(np.meshgrid(*(axis for axis, _ in axes), indexing="ij"), -1).reshape(-1, len(axes))
+    cells = np.stack(np.meshgrid(*(axis for axis, _ in axes), indexing="ij"), -1).reshape(
+        -1, len(axes)
+    )
     likelihood, prior = (np.where(np.isnan(part), -np.inf, part)[:, 0] for part in tape(cells))
     widths = np.meshgrid(*(np.log(np.diff(edges)) for _, edges in axes), indexing="ij", sparse=True)
     # A density that is infinite at the very end of a range has no weight at that one point.
@@ -185,8 +225,12 @@ def grid(
         sd, positive = math.sqrt(marginal @ (axis - mean) ** 2), 1 - np.interp(0, edges, below)
         summaries[name] = [mean, sd, *np.interp(levels, below, edges), max(positive, 0.0)]
         own = pilot.values[space.names.index(name)]
-        if max(abs(summaries[name][2 + q] - np.quantile(own, levels[q])) for q in range(3)) > 0.1 * np.subtract(*np.quantile(own, [0.975, 0.025])):
-            notes.append(f"The grid is too coarse or too narrow for {name}, whose summary is rough.")
+        if max(
+            abs(summaries[name][2 + q] - np.quantile(own, levels[q])) for q in range(3)
+        ) > 0.1 * np.subtract(*np.quantile(own, [0.975, 0.025])):
+            notes.append(
+                f"The grid is too coarse or too narrow for {name}, whose summary is rough."
+            )
     rng, total = stream(sampling.seed, "grid"), _count(sampling)
     picks = np.searchsorted(np.cumsum(weights), (rng.permutation(total) + 0.5) / total)
     places = zip(np.unravel_index(picks, shaped.shape), axes, strict=True)

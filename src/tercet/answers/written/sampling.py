@@ -9,8 +9,15 @@ import numpy as np
 
 from tercet.answers.written.maximum import impossible
 from tercet.arrays import Array
-from tercet.engines.bare import newton
-from tercet.engines.bare.chains import LOCKED_CHAINS, Chains, Run, annealed, independent_runs, stragglers
+from tercet.engines.bare import crests, newton
+from tercet.engines.bare.chains import (
+    LOCKED_CHAINS,
+    Chains,
+    Run,
+    annealed,
+    independent_runs,
+    stragglers,
+)
 from tercet.engines.bare.mixture import Mixture, adapted, effective_size, normalised, root_of
 from tercet.engines.bare.newton import Peak
 from tercet.engines.posterior import MOST_ERROR, Evidence
@@ -23,7 +30,7 @@ from tercet.progress import announce
 
 EFFORT_LIMIT = 2e10  # Estimated nanoseconds. A run that has cost this much is not doubled.
 MOST_MIXTURE_SIZE = 30  # With more coordinates, independent proposals cannot be fitted well.
-_LEAST_EFFICIENCY = 0.25
+_LEAST_EFFICIENCY = 0.15
 
 
 class Improper(InputError):
@@ -57,7 +64,9 @@ class Sampling:
         for name, p in chart.graph.parameters.items():
             if p.guide:
                 points = np.tile(peak.x, (32, 1))
-                shifts = rng.standard_normal((16, len(p.names))) * np.minimum(peak.widths[p.entries], 1)
+                shifts = rng.standard_normal((16, len(p.names))) * np.minimum(
+                    peak.widths[p.entries], 1
+                )
                 points[:, p.entries] += np.vstack([shifts, -shifts])
                 values, scores = chart.density.slope_at(p.unbounded, points)
                 centred = values - values.mean(axis=0)
@@ -98,28 +107,18 @@ class Sampling:
         """Walk out along the crest, and see whether the probability per tenfold step dies away."""
         peak, logs, p = chart.peaks[0], self.space.logarithmic, chart.graph.parameters[name]
         entries = np.arange(p.entries.start, p.entries.stop)
-        # Of a long vector, the entries that the data hold least.
-        for j in entries[np.argsort(-peak.widths[entries])[:3]]:
-            free = np.arange(len(logs)) != j
-            distances = 2.0 ** np.arange(6) if logs[j] else peak.widths[j] * 8.0 ** np.arange(8)
-            for side in (-1, 1):
-                x, last, masses = peak.x, peak.x, [peak.value + np.log(peak.widths).sum()]
-                for distance in distances:
-                    starts = np.array([x, x + (x - last) * distances[1] / distances[0], peak.x])
-                    starts[:, j] = peak.x[j] + side * distance
-                    found = newton.climb(chart.density, starts, logs, free=free, tolerance=1e-2, most_steps=40)
-                    top = max(found, key=lambda crest: crest.value)
-                    x, last = top.x, x
-                    masses.append(top.value + np.log(top.widths[free]).sum() + math.log(distance))
-                    if not masses[-1] > masses[0] - 30:
-                        break
-                else:
-                    if masses[-1] > masses[-2] - 0.3:
-                        raise Improper(p.names[j - p.entries.start])
+        held = entries[np.argsort(-peak.widths[entries])[:3]]  # Those that the data hold least.
+        steps = np.arange(8)
+        distances = np.where(logs[held, None], 1.7**steps, peak.widths[held, None] * 8.0**steps)
+        for *before, last in crests.follow(chart.density, peak, logs, held, distances, -30):
+            if last.log_mass > -30 and last.log_mass > before[-1].log_mass - 0.3:
+                raise Improper(p.names[last.held - p.entries.start])
 
     def _root(self, peak: Peak) -> Array:
         density = self.chart.density
-        root = newton.covariance_root(newton.curvature(density, peak.x, peak.widths), peak.widths)[0]
+        root = newton.covariance_root(newton.curvature(density, peak.x, peak.widths), peak.widths)[
+            0
+        ]
         # Curvature misleads at a kink, a wall or a plateau, so measure each axis.
         drops = peak.value - density.value(peak.x + np.vstack([root.T, -root.T])).reshape(2, -1)
         odd = ~((drops.mean(axis=0) > 0.25) & (drops.mean(axis=0) < 1))
@@ -136,7 +135,9 @@ class Sampling:
         masses = np.array([peak.value for peak in peaks]) + np.linalg.slogdet(roots)[1]
         kept = masses > masses.max() - 12
         shares = np.maximum(normalised(masses[kept]), 0.03)
-        return Mixture(shares / shares.sum(), np.array([peak.x for peak in peaks])[kept], roots[kept])
+        return Mixture(
+            shares / shares.sum(), np.array([peak.x for peak in peaks])[kept], roots[kept]
+        )
 
     @cached_property
     def several_peaks(self) -> bool:
@@ -150,7 +151,23 @@ class Sampling:
     def _proposal(self) -> tuple[Mixture, float]:
         if self.chart.graph.size > MOST_MIXTURE_SIZE:
             return self._laplace, 0.0
-        return adapted(self._laplace, self.chart.density, stream(self.seed, "adapt"))
+        chart, laplace = self.chart, self._laplace
+        mixture, efficiency = adapted(laplace, chart.density, stream(self.seed, "adapt"))
+        grouped = {
+            j
+            for p in chart.graph.parameters.values()
+            if p.guide and p.names[1:]
+            for j in range(p.entries.start, p.entries.stop)
+        }
+        held = np.array([j for j in range(chart.graph.size) if j not in grouped])
+        for centre, root, share in zip(laplace.centres, laplace.roots, laplace.shares, strict=True):
+            if share > 0.04:
+                peak = next(peak for peak in chart.peaks if (peak.x == centre).all())
+                sds = np.linalg.norm(root, axis=1)[held]
+                mixture = crests.along_crests(
+                    mixture, chart.density, peak, self.space.logarithmic, held, sds
+                )
+        return mixture, efficiency
 
     def starts(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """A spread of points for chains, and a root of the covariance."""
@@ -163,7 +180,9 @@ class Sampling:
         if len(self._laplace.shares) > 1 or not self._proposal[1]:
             return points, mixture.roots[mixture.shares.argmax()]
         offsets = mixture.centres - mixture.shares @ mixture.centres
-        parts = mixture.roots @ mixture.roots.transpose(0, 2, 1) + offsets[:, None] * offsets[..., None]
+        parts = (
+            mixture.roots @ mixture.roots.transpose(0, 2, 1) + offsets[:, None] * offsets[..., None]
+        )
         return points, root_of(np.tensordot(mixture.shares, parts, 1))
 
     def _warm(self, move: str, thin: int = 1) -> tuple[Chains, Mixture | None, Array]:
@@ -182,13 +201,15 @@ class Sampling:
         density, size, rng = self.chart.density, self.chart.graph.size, stream(self.seed, method)
         mixture, efficiency = self._proposal
         if method == "auto" and efficiency > _LEAST_EFFICIENCY:
-            count = 2 * int((1500 if density.costs[1] < 1e4 else 300) / efficiency)
-            for _, run in zip(range(3), independent_runs(density, mixture.defended(), count, rng), strict=False):
+            count = 2 * int((1000 if density.costs[1] < 1e4 else 300) / efficiency)
+            for run in independent_runs(density, mixture, count, rng):
                 yield "independence Metropolis-Hastings", run
         if method == "nuts":
             from tercet.engines.bare.nuts import nuts_runs
 
-            yield from (("NUTS, by nutpie", run) for run in nuts_runs(density, *self.starts(rng), rng))
+            yield from (
+                ("NUTS, by nutpie", run) for run in nuts_runs(density, *self.starts(rng), rng)
+            )
         name, move, thin = {
             "auto": ("Hamiltonian Monte Carlo", "hamiltonian", 1),
             "metropolis": ("random-walk Metropolis-Hastings", "metropolis", 3 * size),
@@ -209,7 +230,10 @@ class Sampling:
             yield log_weights, 0.0
         chains, _, draws = self._warm("hamiltonian")
         for doubling in range(20):
-            parts = [annealed(density, draws, chains.root, chains.step, 16 << doubling, rng) for _ in range(3)]
+            parts = [
+                annealed(density, draws, chains.root, chains.step, 16 << doubling, rng)
+                for _ in range(3)
+            ]
             yield np.concatenate([part[0] for part in parts]), sum(part[1] for part in parts)
 
     @cached_property
@@ -220,7 +244,9 @@ class Sampling:
         _ = self.chart
         announce("Integrating the evidence")
         for log_weights, cost in self._log_weights():
-            error = math.sqrt(max(1 / max(effective_size(log_weights), 1) - 1 / len(log_weights), 0))
+            error = math.sqrt(
+                max(1 / max(effective_size(log_weights), 1) - 1 / len(log_weights), 0)
+            )
             if error <= 0.9 * MOST_ERROR or cost > EFFORT_LIMIT / 2:
                 break
         return Evidence(float(log_mean_exp(log_weights)), error, error <= MOST_ERROR)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tercet.arrays import Array, Mask
-from tercet.engines.bare.mixture import Mixture, root_of
+from tercet.engines.bare.mixture import Mixture, normalised, root_of
 from tercet.engines.bare.newton import Density
 
 LOCKED_CHAINS = 16
@@ -66,7 +66,10 @@ class Chains:
                 inside = values >= level[waiting]
                 self.points[waiting[inside]] = points[inside]
                 self.values[waiting[inside]] = values[inside]
-                low[waiting[shift < 0]], high[waiting[shift > 0]] = shift[shift < 0], shift[shift > 0]
+                low[waiting[shift < 0]], high[waiting[shift > 0]] = (
+                    shift[shift < 0],
+                    shift[shift > 0],
+                )
                 if not len(waiting := waiting[~inside]):
                     break
         return 0.0
@@ -96,7 +99,9 @@ class Chains:
         self._spend(3)
         self._accept(points, values, values - new - self.values + old)
 
-    def advance(self, move: str, count: int, mixture: Mixture | None, tuning: bool = False, thin: int = 1) -> Array:
+    def advance(
+        self, move: str, count: int, mixture: Mixture | None, tuning: bool = False, thin: int = 1
+    ) -> Array:
         kept = np.empty((len(self.points), count, self.points.shape[1]))
         for i in range(count * thin):
             excess = getattr(self, move)()
@@ -107,7 +112,9 @@ class Chains:
             kept[:, i // thin] = self.points
         return kept
 
-    def warm_up(self, move: str, mixture: Mixture | None, lengths: tuple[int, ...], thin: int = 1) -> Array:
+    def warm_up(
+        self, move: str, mixture: Mixture | None, lengths: tuple[int, ...], thin: int = 1
+    ) -> Array:
         """Tune the step and the whitening. Returns the last draws."""
         size = self.points.shape[1]
         for length in lengths:
@@ -139,12 +146,15 @@ class Chains:
             self.time = min(1.4 * self.time, 8.0)
 
 
-def independent_runs(density: Density, mixture: Mixture, count: int, rng: np.random.Generator) -> Iterator[Run]:
-    """Four chains of independence Metropolis, until a draw of great weight shows a poor fit."""
-    while True:
-        points, log_weights = mixture.weigh(density, 4 * count, rng)
-        if np.exp(log_weights - log_weights.max()).mean() < 1 / 60:
-            return
+def independent_runs(
+    density: Density, mixture: Mixture, count: int, rng: np.random.Generator
+) -> Iterator[Run]:
+    """Four chains of independence Metropolis, refitting whenever a draw has great weight."""
+    for attempt in range(8):
+        points, log_weights = mixture.defended().weigh(density, 4 * count, rng)
+        if normalised(log_weights).max() > max(0.004, 10 / count):
+            mixture = mixture.improved(points, log_weights)
+            continue
         chosen = []
         for chain, weights in enumerate(log_weights.reshape(4, -1)):
             state = int(np.argmax(weights[:256] + rng.gumbel(size=256)))
@@ -152,8 +162,8 @@ def independent_runs(density: Density, mixture: Mixture, count: int, rng: np.ran
             for i, bar in enumerate(bars):
                 state = i if bar > listed[state] else state
                 chosen.append(chain * count + state)
-        yield Run(points[chosen].reshape(4, count, -1), 4 * count * density.costs[1])
-        count *= 2
+        yield Run(points[chosen].reshape(4, count, -1), 0.0)
+        mixture, count = mixture.improved(points, log_weights), count * (2 if attempt < 4 else 1)
 
 
 @dataclass(slots=True)
@@ -183,14 +193,21 @@ class _Between:
 
 
 def annealed(
-    density: Density, draws: Array, root: Array, step: float, temperatures: int, rng: np.random.Generator
+    density: Density,
+    draws: Array,
+    root: Array,
+    step: float,
+    temperatures: int,
+    rng: np.random.Generator,
 ) -> tuple[Array, float]:
     """Log weights by annealed importance sampling from a normal (Neal 2001), and their cost."""
     size, count = draws.shape[1], 128
     if len(draws) > 10 * size**2:
         root = root_of(np.atleast_2d(np.cov(draws.T)))
     between = _Between(density, draws.mean(axis=0), np.linalg.inv(root), 1.0)
-    chains = Chains(between, between.centre + rng.standard_normal((count, size)) @ root.T, root, rng)
+    chains = Chains(
+        between, between.centre + rng.standard_normal((count, size)) @ root.T, root, rng
+    )
     chains.step, chains.time = step, min(1.5, 12 * step)
     log_weights = np.full(count, size / 2 * math.log(2 * math.pi) + np.linalg.slogdet(root)[1])
     powers = np.sin(np.linspace(0, math.pi / 2, temperatures + 1)) ** 2

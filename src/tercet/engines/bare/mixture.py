@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import gammaln
 
 from tercet.arrays import Array
 from tercet.engines.bare.newton import Density
@@ -32,10 +33,12 @@ class Mixture:
     shares: Array
     centres: Array
     roots: Array
+    guarded: bool = False  # Whether the last component has very heavy tails.
 
-    @property
-    def df(self) -> float:
-        return 4.0 + self.centres.shape[1]
+    @cached_property
+    def df(self) -> Array:
+        usual = np.full(len(self.shares), 4.0 + self.centres.shape[1])
+        return np.append(usual[:-1], 1.5) if self.guarded else usual
 
     @cached_property
     def _inverses(self) -> Array:
@@ -44,13 +47,13 @@ class Mixture:
     @cached_property
     def _log_constants(self) -> Array:
         size, df = self.centres.shape[1], self.df
-        shared = math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
+        shared = gammaln((df + size) / 2) - gammaln(df / 2) - size / 2 * np.log(df * math.pi)
         return np.log(self.shares) - np.linalg.slogdet(self.roots)[1] + shared
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         points = rng.standard_normal((count, self.centres.shape[1]))
-        points /= np.sqrt(rng.chisquare(self.df, (count, 1)) / self.df)
         picks = rng.choice(len(self.shares), count, p=self.shares)
+        points /= np.sqrt(rng.chisquare(self.df[picks]) / self.df[picks])[:, None]
         for k, (centre, root) in enumerate(zip(self.centres, self.roots, strict=True)):
             points[picks == k] = centre + points[picks == k] @ root.T
         return points
@@ -59,11 +62,14 @@ class Mixture:
         """Each component's log density times its share, and its squared distances."""
         scores = self._inverses @ (points.T - self.centres[:, :, None])
         squares = np.einsum("kin,kin->kn", scores, scores)
-        power = (self.df + points.shape[1]) / 2
-        return self._log_constants[:, None] - power * np.log1p(squares / self.df), squares
+        df = self.df[:, None]
+        falls = (df + points.shape[1]) / 2 * np.log1p(squares / df)
+        return self._log_constants[:, None] - falls, squares
 
     def log_density(self, points: Array) -> Array:
-        parts = [self._parts(part)[0].T for part in np.array_split(points, 1 + points.size // 20_000)]
+        parts = [
+            self._parts(part)[0].T for part in np.array_split(points, 1 + points.size // 20_000)
+        ]
         return np.concatenate([log_mean_exp(part) for part in parts]) + math.log(len(self.shares))
 
     def weigh(self, density: Density, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -75,9 +81,16 @@ class Mixture:
         """With wider copies, in case its tails are too short (Hesterberg 1995)."""
         size, main = self.centres.shape[1], self.shares.argmax()
         return Mixture(
-            np.concatenate([0.86 * self.shares, 0.12 * self.shares, [0.02]]),
+            np.concatenate([0.85 * self.shares, 0.1 * self.shares, [0.05]]),
             np.concatenate([self.centres, self.centres, self.centres[main, None]]),
-            np.concatenate([self.roots, self.roots * (1 + 2 / math.sqrt(size)), self.roots[main, None] * (1 + 8 / math.sqrt(size))]),
+            np.concatenate(
+                [
+                    self.roots,
+                    self.roots * (1 + 2 / math.sqrt(size)),
+                    self.roots[main, None] * (1 + 3 / size),
+                ]
+            ),
+            guarded=True,
         )
 
     def split(self, point: Array) -> "Mixture":
@@ -89,6 +102,18 @@ class Mixture:
             np.concatenate([self.roots, self.roots[nearest, None]]),
         )
 
+    def improved(self, points: Array, log_weights: Array, grow: bool = True) -> "Mixture":
+        """Refitted to weighted draws, perhaps with a new component at the heaviest."""
+        mixture = (
+            self.split(points[log_weights.argmax()]) if grow and len(self.shares) < 16 else self
+        )
+        # Flatten uneven weights, so that the refit moves part of the way and stays wide.
+        needed = min(20 * points.shape[1] + 40, np.isfinite(log_weights).sum() / 2)
+        while effective_size(log_weights) < needed:
+            log_weights = 0.7 * log_weights
+        weights = normalised(log_weights)
+        return mixture.refitted(points, weights).refitted(points, weights)
+
     def refitted(self, points: Array, weights: Array) -> "Mixture":
         """One step of EM. A component with few effective points stays near where it was."""
         parts, squares = self._parts(points)
@@ -99,7 +124,7 @@ class Mixture:
         for k in np.flatnonzero(shares > 1e-100):
             own = owned[k] / shares[k]
             trust = 1 / (1 + (3 + size) * (own @ own))
-            own = own * (self.df + size) / (self.df + squares[k])
+            own = own * (self.df[k] + size) / (self.df[k] + squares[k])
             centres[k] += trust * (own @ (points - centres[k]) / own.sum())
             centred = points - centres[k]
             before = roots[k] @ roots[k].T
@@ -121,11 +146,5 @@ def adapted(mixture: Mixture, density: Density, rng: np.random.Generator) -> tup
             best, most = mixture, efficiency
         if not efficiency or (efficiency > 0.6 and attempt) or idle > (1 if most > 0.4 else 4):
             break
-        if attempt and len(mixture.shares) < 10:
-            mixture = mixture.split(points[log_weights.argmax()])
-        # Flatten uneven weights, so that the refit moves part of the way and stays wide.
-        while effective_size(log_weights) < min(20 * size + 40, np.isfinite(log_weights).sum() / 2):
-            log_weights = 0.7 * log_weights
-        for _ in range(2):
-            mixture = mixture.refitted(points, normalised(log_weights))
+        mixture = mixture.improved(points, log_weights, grow=attempt > 0)
     return best, most

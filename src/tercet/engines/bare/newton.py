@@ -67,10 +67,14 @@ def climb(
     most_steps: int = 400,
     racing: bool = True,
 ) -> list[Peak]:
-    """A local maximum from each start. If `racing`, slow starts far behind the best are left."""
+    """A local maximum from each start. If `racing`, slow starts far behind the best are left.
+
+    `free` marks the coordinates that may move, for all starts or with a row for each.
+    """
     count, size = starts.shape
     x, values = starts.copy(), density.value(starts)
-    moving = np.flatnonzero(np.ones(size) if free is None else free)
+    free = np.broadcast_to(True if free is None else free, starts.shape)
+    moving = np.flatnonzero(free.any(axis=0))
     widths = np.where(logarithmic, 1.0, np.maximum(np.abs(x), 1e-6))
     converged = np.isfinite(values) & (len(moving) == 0)
     active, paths = np.flatnonzero(np.isfinite(values) & ~converged), [[start] for start in starts]
@@ -86,6 +90,7 @@ def climb(
         widest = np.where(logs, 10.0, 1e3 * widths[np.ix_(active, moving)])
         scale = np.minimum(np.abs(np.einsum("kii->ki", matrix)) ** -0.5, np.minimum(widest, 1e100))
         widths[np.ix_(active, moving)] = scale
+        scale = scale * free[np.ix_(active, moving)]
         matrix = np.clip(matrix * scale[:, :, None] * scale[:, None], -1e100, 1e100)
         bends, vectors = np.linalg.eigh((matrix + matrix.transpose(0, 2, 1)) / 2)
         along = (slopes[:, :1] * scale[:, None]) @ vectors
@@ -124,7 +129,9 @@ def search(
 ) -> list[Peak]:
     """The distinct maxima reached from a pool of rough points, the highest first."""
     size, cost = pool.shape[1], density.costs[1]
-    count = int(np.clip(4e6 / (cost * (3 * size + 11) + 30 * size**2 + size**3), 3 if size > 30 else 8, 40))
+    count = int(
+        np.clip(4e6 / (cost * (3 * size + 11) + 30 * size**2 + size**3), 3 if size > 30 else 8, 40)
+    )
     values = density.value(pool)
     order = np.argsort(-values, kind="stable")
     possible = order[np.isfinite(values[order])]
@@ -140,7 +147,9 @@ def search(
         tried = density.value(trials.reshape(-1, size)).reshape(-1, 16)
         for k in np.flatnonzero(tried.max(axis=1) > heights[improved]):
             starts[improved[k]], heights[improved[k]] = trials[k, tried[k].argmax()], tried[k].max()
-    found = climb(density, starts, logarithmic, free=free, tolerance=tolerance, most_steps=most_steps)
+    found = climb(
+        density, starts, logarithmic, free=free, tolerance=tolerance, most_steps=most_steps
+    )
     return distinct(found, free)
 
 

@@ -11,7 +11,9 @@ from tercet.engines.bare.newton import Density
 from tercet.errors import InputError
 
 
-def nuts_runs(density: Density, starts: Array, root: Array, rng: np.random.Generator) -> Iterator[Run]:
+def nuts_runs(
+    density: Density, starts: Array, root: Array, rng: np.random.Generator
+) -> Iterator[Run]:
     """Ever longer chains, in the coordinates that `root` whitens."""
     try:
         import nutpie
@@ -43,4 +45,6 @@ def nuts_runs(density: Density, starts: Array, root: Array, rng: np.random.Gener
         cost += 4 * float(trace.sample_stats["n_steps"].sum()) * sum(density.costs)
         points = centre + trace.posterior["z"].to_numpy() @ root.T
         yield Run(points, cost, f"{diverged:.1%} of its paths diverged" * (diverged > 0.005))
-        draws, accept = (draws, (3 + accept) / 4) if diverged > 0.005 and accept < 0.98 else (2 * draws, accept)
+        draws, accept = (
+            (draws, (3 + accept) / 4) if diverged > 0.005 and accept < 0.98 else (2 * draws, accept)
+        )

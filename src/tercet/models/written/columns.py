@@ -31,7 +31,11 @@ class Column:
 
     @property
     def missing(self) -> Mask:
-        return np.equal(self.values, np.array(None)) if self.numbers is None else np.isnan(self.numbers)
+        return (
+            np.equal(self.values, np.array(None))
+            if self.numbers is None
+            else np.isnan(self.numbers)
+        )
 
 
 def read_tables(data: Any) -> dict[str, Table]:

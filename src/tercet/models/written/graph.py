@@ -154,8 +154,10 @@ class Graph:
             count = len(line.arguments[0].arguments)
         levels = tuple(map(str, range(1, count + 1)))
         for user, _ in self.program.uses_of(line.name):
-            if user.law is LAWS["categorical"] and user.name in columns and (
-                count < 2 or len(columns[user.name].levels) == count
+            if (
+                user.law is LAWS["categorical"]
+                and user.name in columns
+                and (count < 2 or len(columns[user.name].levels) == count)
             ):
                 levels = columns[user.name].levels
             elif user.law is LAWS["multinomial"] and user.name in columns:
@@ -234,14 +236,19 @@ class Graph:
     def _bounds(self, scope: Scope, law: Law, arguments: Any, given: Any) -> tuple[Any, Value]:
         """The support within `given` and any stated bounds, and the log of its probability."""
         line, (lower, upper) = scope.line, law.support(*arguments)
-        stated = [scope.number(line.bounds[k]) if k in line.bounds else INF for k in ("lower", "upper")]
+        stated = [
+            scope.number(line.bounds[k]) if k in line.bounds else INF for k in ("lower", "upper")
+        ]
         ends = [lower, upper]
         for side, pick in enumerate((np.maximum, np.minimum)):
             ends[side] = _tighter(pick, _tighter(pick, ends[side], stated[side]), given[side])
         ends = [(-INF, INF)[side] if is_open(end) else end for side, end in enumerate(ends)]
         if not reach(ends) and not law.discrete and not np.all(ends[0] < ends[1]):
             raise line.statement.error("its lower end must be below its upper end.")
-        same = [a is b or (not reach([a, b]) and np.all(a == b)) for a, b in zip(ends, (lower, upper), strict=True)]
+        same = [
+            a is b or (not reach([a, b]) and np.all(a == b))
+            for a, b in zip(ends, (lower, upper), strict=True)
+        ]
         if all(same) or (cdf := law.cdf) is None:
             return tuple(ends), None
 
@@ -270,7 +277,12 @@ class Graph:
             kind = list(user.law.arguments.values())[position]
             allowed = [max(allowed[0], RANGES[kind][0]), min(allowed[1], RANGES[kind][1])]
             column = self.program.columns.get(user.name)
-            if user.law.name == "uniform" and column and column.numbers is not None and not line.index:
+            if (
+                user.law.name == "uniform"
+                and column
+                and column.numbers is not None
+                and not line.index
+            ):
                 k = next(k for k, other in enumerate(self.program.observed) if other is user)
                 y = self.program.responses.get(k, column.numbers[self.program.rows[k]])
                 possible[1 - position] = float(y.max() if position else y.min())
@@ -323,7 +335,10 @@ class Graph:
         if law.name == "flat" and not any(map(is_open, bounds)):
             law, arguments = LAWS["uniform"], bounds
         limits = tuple(map(_tighter, (np.maximum, np.minimum), bounds, possible))
-        limits = (-INF if is_open(limits[0]) else limits[0], INF if is_open(limits[1]) else limits[1])
+        limits = (
+            -INF if is_open(limits[0]) else limits[0],
+            INF if is_open(limits[1]) else limits[1],
+        )
         if not reach(limits) and not np.all(limits[0] < limits[1]):
             raise line.statement.error("the data are impossible at every value that this allows.")
         plain = log_mass is None and line.name not in self.walled
@@ -382,7 +397,11 @@ class Graph:
                     f'"{line.name}" has {len(column.levels)} categories, and there are '
                     f"{size_of(p)} probabilities. Give one for each."
                 )
-            y, whole, rest = np.bincount(codes, minlength=len(levels)) * 1.0, total(p, len(levels)), 0.0
+            y, whole, rest = (
+                np.bincount(codes, minlength=len(levels)) * 1.0,
+                total(p, len(levels)),
+                0.0,
+            )
         return y, p, rest + apply(wall, np.abs(whole - 1) < 1e-6)
 
     def _observe(self, position: int, line: Line) -> Observation:
@@ -420,7 +439,9 @@ class Graph:
         return Observation(line, law, y, arguments, bounds, log_mass is not None, axis)
 
     def _check_support(self, line: Line, law: Law, y: Array, bounds: Any, axis: Axis) -> None:
-        lower, upper = (far if isinstance(b, Term) else b for b, far in zip(bounds, (-INF, INF), strict=True))
+        lower, upper = (
+            far if isinstance(b, Term) else b for b, far in zip(bounds, (-INF, INF), strict=True)
+        )
         strict = law.name in ("lognormal", "gamma", "inverse_gamma", "weibull", "beta")
         wrong = ~np.isfinite(y) | (y < lower) | (y > upper)
         wrong |= strict & ((y == 0) | ((y == 1) & (law.name == "beta")))
@@ -430,7 +451,13 @@ class Graph:
             low, high = (np.broadcast_to(end, y.shape)[first] for end in (lower, upper))
             span = f"{'strictly ' * strict}between {low:g} and {high:g}"
             if high == INF:
-                span = "that are finite" if low == -INF else f"above {low:g}" if strict else f"from {low:g} up"
+                span = (
+                    "that are finite"
+                    if low == -INF
+                    else f"above {low:g}"
+                    if strict
+                    else f"from {low:g} up"
+                )
             raise line.statement.error(
                 f"{line.name} is {y[first]:g}{self._where(axis, wrong)}, which is outside the support "
                 f"of {law.name}: {'whole ' * law.discrete}numbers {span}. Correct the value, or "

@@ -10,7 +10,7 @@ from scipy import special
 from scipy.special import betaln, gammaln
 
 from tercet.arrays import Array
-from tercet.models.written.tape import Value, apply, log_complement, times
+from tercet.models.written.tape import Value, apply, log_complement, made_by, softplus, times
 
 INF = math.inf
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
@@ -54,6 +54,12 @@ def _xlog(count: Value, x: Value) -> Value:
 
 def _successes(yes: Value, no: Value, p: Value) -> Value:
     return _xlog(yes, p) + apply(times, no, log_complement(p))
+
+
+def _bernoulli(x: Value, p: Value) -> Value:
+    if made_by(p, special.expit):  # Half the work.
+        return -apply(softplus, (1 - 2 * x) * p.inputs[0])
+    return _successes(x, 1 - x, p)
 
 
 def _log_choose(n: Value, k: Value) -> Value:
@@ -219,7 +225,7 @@ _LAWS = {
     ),
     "bernoulli": Law(
         arguments={"p": "chance"},
-        log_density=lambda x, p: _successes(x, 1 - x, p),
+        log_density=_bernoulli,
         draw=lambda rng, p: rng.binomial(1, p),
         support=lambda p: (0.0, 1.0),
         discrete=True,
@@ -264,9 +270,7 @@ _LAWS = {
     ),
     "flat": Law(arguments={}, log_density=lambda x: 0.0),
     # The graph completes these four, which depend on other lines or on whole vectors.
-    "jeffreys": Law(
-        arguments={}, log_density=lambda x, power: _xlog(power, x), support=_positive
-    ),
+    "jeffreys": Law(arguments={}, log_density=lambda x, power: _xlog(power, x), support=_positive),
     "dirichlet": Law(
         arguments={"alpha": "scale"},
         log_density=lambda x, alpha: _xlog(alpha - 1, x) - gammaln(alpha),

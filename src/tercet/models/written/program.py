@@ -202,7 +202,9 @@ class Program:
                         yield from self.uses_of(line.name)
                     elif len(line.arguments) == len(line.law.arguments):
                         yield line, position
-                    elif line.law.name == "multinomial" and len(line.arguments) == 2 == position + 1:
+                    elif (
+                        line.law.name == "multinomial" and len(line.arguments) == 2 == position + 1
+                    ):
                         yield line, 0
 
     def updated(self, data: Any) -> "Program":
@@ -344,7 +346,9 @@ def read_program(text: str, data: Any) -> Program:
     program = Program(statements, observed, _in_order(named), columns)
     for line in observed:
         if not program.used_columns([line.statement.left]):
-            raise line.statement.error("before ~ write a column, or a parameter that has no = line.")
+            raise line.statement.error(
+                "before ~ write a column, or a parameter that has no = line."
+            )
     _check_names(program, list(tables))
     if not program.parameters:
         raise InputError(

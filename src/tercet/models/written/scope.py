@@ -161,7 +161,11 @@ class Scope(Evaluator):
 
     def compare(self, operator: str, left: tuple[Value, Node], right: tuple[Value, Node]) -> Value:
         for (labels, node), (text, _) in ((left, right), (right, left)):
-            if isinstance(text, str) and operator in ("==", "!=") and node.text in self.program.columns:
+            if (
+                isinstance(text, str)
+                and operator in ("==", "!=")
+                and node.text in self.program.columns
+            ):
                 if text not in (levels := self.program.columns[node.text].levels):
                     known = f"It has {listing(levels)}" if levels else "It holds numbers"
                     raise InputError(f'"{node.text}" is never "{text}". {known}.')
@@ -201,7 +205,9 @@ class Scope(Evaluator):
             return self.apply(node, np.power, self.number(bound["x"]), self.number(bound["y"]))
         if name == "ifelse":
             bound = bind(node, "test", "yes", "no", required=3)
-            return apply(choose, self.truth(bound["test"]), *(self.number(bound[k]) for k in ("yes", "no")))
+            return apply(
+                choose, self.truth(bound["test"]), *(self.number(bound[k]) for k in ("yes", "no"))
+            )
         if name == "c" and given:
             return self.vector(given)
         return super().call(node)

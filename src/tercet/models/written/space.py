@@ -1,7 +1,9 @@
 """Points of a written model: drawn from its prior, and moved between its coordinates."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -13,13 +15,16 @@ from tercet.inputs.quantities import chosen_from
 from tercet.models.written.graph import Graph, Parameter, PseudoData, conditional, is_open
 from tercet.models.written.laws import RANGES, Law
 from tercet.models.written.program import Program
-from tercet.models.written.tape import Tape, reach
+from tercet.models.written.tape import Tape, Term, ancestors, made_by, reach, take
 
 
 def draw_between(
-    law: Law, rng: np.random.Generator, shape: tuple[int, int], arguments: list[Array],
+    law: Law,
+    rng: np.random.Generator,
+    shape: tuple[int, int],
+    arguments: list[Array],
     bounds: list[Array],
-) -> Array:  # fmt: skip
+) -> Array:
     """Draws from a law, cut off at its bounds. NaN where the arguments are impossible."""
     assert law.draw
     full = [np.broadcast_to(value, shape) for value in (*arguments, *bounds)]
@@ -36,7 +41,9 @@ def draw_between(
         own = [value[outside] for value in values]
         ends = [law.cdf(end[outside], *own) for end in (lower, upper)]
         share = ends[0] + rng.random(len(ends[0])) * (ends[1] - ends[0])
-        low, high = (np.asinh(np.clip(end[outside], -1e100, 1e100) * 1e100) for end in (lower, upper))
+        low, high = (
+            np.asinh(np.clip(end[outside], -1e100, 1e100) * 1e100) for end in (lower, upper)
+        )
         for _ in range(45):
             middle = (low + high) / 2
             below = law.cdf(np.sinh(middle) / 1e100, *own) < share
@@ -72,7 +79,11 @@ class Space:
 
     @cached_property
     def improper(self) -> dict[str, str]:
-        return {p.line.name: f"{p.law.name}{p.arguments}{p.bounds}" for p in self.parameters if not p.proper}
+        return {
+            p.line.name: f"{p.law.name}{p.arguments}{p.bounds}"
+            for p in self.parameters
+            if not p.proper
+        }
 
     @cached_property
     def informed(self) -> list[str]:
@@ -88,7 +99,39 @@ class Space:
             if p.entries.start in used:
                 used |= reach([*p.arguments, *p.bounds])
         found = [p.line.name for p in self.parameters if p.entries.start in used]
-        return [name for name in found if name not in self.informed]
+        scales = self._non_centred.values()
+        return [name for name in found if name not in self.informed or name in scales]
+
+    @cached_property
+    def _non_centred(self) -> dict[str, str]:
+        """Each vector z that the likelihood sees only as z × tau, and that tau."""
+        users = defaultdict(list)
+        for term in ancestors([self.natural.log_likelihood]):
+            for part in term.inputs:
+                if isinstance(part, Term):
+                    users[part.serial].append(term)
+        found = {}
+        for z, tau in permutations((p for p in self.parameters if p.line.name in self.informed), 2):
+            if len(z.names) > 1 == len(tau.names) and len(users[tau.value.serial]) == 1:
+                own = users[z.value.serial]
+                own = users[own[0].serial] if len(own) == 1 and made_by(own[0], take) else own
+                if (
+                    len(own) == 1
+                    and own[0] is users[tau.value.serial][0]
+                    and made_by(own[0], np.multiply)
+                ):
+                    found[z.line.name] = tau.line.name
+        return found
+
+    @cached_property
+    def group_values(self) -> list[Parameter]:
+        """The parameters that hyperparameters govern, which a new study would draw afresh."""
+        hyper = reach(self.natural.parameters[name].value for name in self.hyperparameters)
+        return [
+            p
+            for p in self.parameters
+            if reach(p.arguments) & hyper or p.line.name in self._non_centred
+        ]
 
     @cached_property
     def logarithmic(self) -> Mask:
@@ -124,8 +167,10 @@ class Space:
                 point = self.point_with({f"{name}[{k}]": v for k, v in value.items()}, point)
                 continue
             whole = self.natural.parameters.get(name)
-            entries = whole.entries if whole else self.coordinates.index(
-                chosen_from("parameter", name, self.coordinates)
+            entries = (
+                whole.entries
+                if whole
+                else self.coordinates.index(chosen_from("parameter", name, self.coordinates))
             )
             try:
                 point[entries] = np.asarray_chkfinite(value, float)
@@ -136,7 +181,9 @@ class Space:
 
     def check_range(self, point: Array) -> None:
         for p in self.parameters:
-            lower, upper = (np.broadcast_to(end[0], len(p.names)) for end in Tape(*p.bounds)(point[None]))
+            lower, upper = (
+                np.broadcast_to(end[0], len(p.names)) for end in Tape(*p.bounds)(point[None])
+            )
             x = point[p.entries]
             for k in np.flatnonzero((x < lower) | (x > upper)):
                 raise InputError(
@@ -198,8 +245,12 @@ class Space:
 
     def _magnitudes(self, rng: np.random.Generator, shape: tuple[int, int]) -> Array:
         """Values in the data's own range, or of the size of its columns and their ratios."""
-        columns = [c.numbers[~c.missing] for c in self.program.columns.values() if c.numbers is not None]
-        pool = np.concatenate([[1.0], *(rng.choice(column, 8) for column in columns if len(column))])
+        columns = [
+            c.numbers[~c.missing] for c in self.program.columns.values() if c.numbers is not None
+        ]
+        pool = np.concatenate(
+            [[1.0], *(rng.choice(column, 8) for column in columns if len(column))]
+        )
         sizes = np.append(np.abs(pool[pool != 0]), np.ones(len(pool) // 2))
         top, bottom = rng.choice(sizes, (2, *shape))
         ratios = top / bottom * np.exp(1.5 * rng.standard_normal(shape))
@@ -213,7 +264,9 @@ class Space:
         points = np.zeros((count, self.natural.size))
         for p in self.parameters:
             shape = count, len(p.names)
-            *arguments, lower, upper = Tape(*p.arguments, *(p.limits if guessed else p.bounds))(points)
+            *arguments, lower, upper = Tape(*p.arguments, *(p.limits if guessed else p.bounds))(
+                points
+            )
             draws = np.full(shape, np.nan)
             if p.proper:
                 draws = draw_between(p.law, rng, shape, arguments, [lower, upper])

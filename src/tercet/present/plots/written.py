@@ -15,7 +15,11 @@ from tercet.present import numbers
 from tercet.present.plots.base import COLOURS, new_figure
 from tercet.present.plots.belief import _outline
 
-_STYLES = {"prior": ("prior", "--"), "likelihood": ("likelihood", "-."), "posterior": ("bayes", "-")}
+_STYLES = {
+    "prior": ("prior", "--"),
+    "likelihood": ("likelihood", "-."),
+    "posterior": ("bayes", "-"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +47,9 @@ def posterior_figure(panels: Sequence[Panel], profiled: bool) -> Figure:
     lines = {}
     for axes, panel in zip(grid, panels, strict=True):
         curves = {key: (panel.x, height) for key, height in panel.heights.items()}
-        curves |= {key: _outline(x[np.isfinite(x)], *panel.x[[0, -1]]) for key, x in panel.draws.items()}
+        curves |= {
+            key: _outline(x[np.isfinite(x)], *panel.x[[0, -1]]) for key, x in panel.draws.items()
+        }
         for key, (colour, dashes) in _STYLES.items():
             if key in curves:
                 label = "profile likelihood" if profiled and key == "likelihood" else key
@@ -58,7 +64,11 @@ def posterior_figure(panels: Sequence[Panel], profiled: bool) -> Figure:
 def likelihood_figure(drawn: Slice, negative_log: bool, path: pd.DataFrame | None) -> Figure:
     figure, axes = new_figure()
     table, colour, names = drawn.table, COLOURS["likelihood"], list(drawn.names)
-    key, label = ("negative_log_likelihood", "Negative log-likelihood") if negative_log else ("relative", "Likelihood, relative to its peak")
+    key, label = (
+        ("negative_log_likelihood", "Negative log-likelihood")
+        if negative_log
+        else ("relative", "Likelihood, relative to its peak")
+    )
     table = table.replace(np.inf, np.nan)
     edge = drawn.cutoff - table["log_likelihood"].max() if negative_log else math.exp(-drawn.cutoff)
     if len(names) == 1:
@@ -75,14 +85,23 @@ def likelihood_figure(drawn: Slice, negative_log: bool, path: pd.DataFrame | Non
         axes.set(xlabel=names[0], ylabel=names[1])
     if path is not None:
         heights = path[names[1]] if names[1:] else -path["log_likelihood"]
-        axes.plot(path[names[0]], heights, "o-", color=COLOURS["bayes"], markersize=4, label="Newton's steps")
+        axes.plot(
+            path[names[0]],
+            heights,
+            "o-",
+            color=COLOURS["bayes"],
+            markersize=4,
+            label="Newton's steps",
+        )
         axes.legend(frameon=False)
     dashed = f"Dashed: {numbers.ratio(-drawn.cutoff)} of the peak"
     axes.set_title(f"{dashed}; {drawn.others}" if drawn.others else dashed, fontsize=10)
     return figure
 
 
-def predictive_figure(x: Array, y: Array, ends: Array, labels: tuple[str, str], source: str, level: float) -> Figure:
+def predictive_figure(
+    x: Array, y: Array, ends: Array, labels: tuple[str, str], source: str, level: float
+) -> Figure:
     figure, axes = new_figure()
     colour = COLOURS["prior" if source == "prior" else "bayes"]
     label = f"{numbers.level_percent(level)} of {source} predictions"
