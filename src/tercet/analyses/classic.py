@@ -16,9 +16,10 @@ from tercet.engines.rearrangements import SHUFFLES
 from tercet.engines.sampler import stream
 from tercet.errors import InputError
 from tercet.inputs.quantities import chosen_from
-from tercet.models.samples import Samples
+from tercet.models.frame import Factor
 
 SAMPLED = f"{SHUFFLES:,} random rearrangements"
+ONLY_A_LIMIT = "No random arrangement was as extreme as the data, so p is only an upper limit."
 
 
 def check_switches(**switches: object) -> None:
@@ -35,19 +36,29 @@ def check_no_direction(alternative: str, test: str) -> None:
         )
 
 
-def check_comparable(samples: Samples) -> None:
-    for level, group in zip(samples.levels or [""], samples.groups, strict=False):
-        if len(group) < 2:
-            where = f' for {samples.term} "{level}"' if samples.term else ""
-            raise InputError(
-                f"There is only one value{where}, and a group of one shows no variation. Leave it "
-                "out or merge it with another, or use fit, which pools the groups' variance."
-            )
-    if not np.ptp(values := np.concatenate(samples.groups)):
+def check_comparable(response: str, values: Array, factor: Factor | None) -> None:
+    if factor is not None and len(factor.levels) < 2:
         raise InputError(
-            f'"{samples.response}" is {values[0]:g} in every row used, so it has no variance to '
+            f'"{factor.name}" is always "{factor.levels[0]}" in the rows used. To test one sample, '
+            f'give ranktest "{response} ~ 1".'
+        )
+    sizes = np.array([len(values)]) if factor is None else np.bincount(factor.codes)
+    if sizes.min() < 2:
+        where = f' for {factor.name} "{factor.levels[sizes.argmin()]}"' if factor else ""
+        raise InputError(
+            f"There is only one value{where}, and a group of one shows no variation. Leave it "
+            "out or merge it with another, or use fit, which pools the groups' variance."
+        )
+    if not np.ptp(values):
+        raise InputError(
+            f'"{response}" is {values[0]:g} in every row used, so it has no variance to '
             "test. Use describe to summarise it, or proportion if it records an outcome."
         )
+
+
+def notes_for_groups(notes: Sequence[str]) -> list[str]:
+    """Less the warning that numbered groups were read as a slope, since here they are not."""
+    return [note for note in notes if "was read as a slope" not in note]
 
 
 class Classic(Answered, ABC):
@@ -74,6 +85,8 @@ class Classic(Answered, ABC):
         return floored(self._tested[3])
 
     def _tests(self) -> Rows:
+        if self._p == 1 / (SHUFFLES + 1):
+            self._note(ONLY_A_LIMIT)
         return {self._term: [*self._tested[:3], math.nan, self._p]}
 
     def _methods(self) -> tuple[str, str, str]:

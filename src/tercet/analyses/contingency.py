@@ -140,7 +140,7 @@ class _OfCounts(Classic):
     expected: Any
 
     @lazy
-    def record(self) -> CountsRecord:  # type: ignore[override]
+    def record(self) -> CountsRecord:
         usual = super().record
         known = {field.name: getattr(usual, field.name) for field in fields(usual)}
         observed, expected = pd.DataFrame(self.observed), pd.DataFrame(self.expected)
@@ -162,7 +162,10 @@ class _ChiSquare(_OfCounts):
         self._squares = float(((counts.values - means) ** 2 / means).sum())
         # Rounding must not take an expected count of exactly 5 below it.
         self._is_sparse = means.min() < _FEW_EXPECTED - 1e-9
-        self._exact = self._is_sparse and self.n <= _MOST_EXACT if exact is None else exact
+        small = self._is_sparse or (
+            means.shape == (2, 2) and means.min() < 2 * _FEW_EXPECTED - 1e-9
+        )
+        self._exact = small and self.n <= _MOST_EXACT if exact is None else exact
         if self._exact and self.n > _MOST_EXACT:
             raise InputError("An exact test is limited to a total under 10^9. Use chi-square.")
 

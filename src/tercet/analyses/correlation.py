@@ -207,6 +207,8 @@ class Spearman(_OfRanks):
         # Sums of half-integers are exact, so equal correlations stay equal.
         found = self._rearranged(lambda x, y: y @ (x - x.mean()))
         p, method = found or (self._t_test(r)[1], "t approximation")
+        if abs(r) == 1:  # t is infinite, but no p is below the chance of one arrangement.
+            p = max(p, math.exp(-math.lgamma(self.n + 1)))
         squares = (self.n**3 - self.n) * (1 - r) / 6
         return "Spearman's S", squares, math.nan, p, f"{method}; Bonett-Wright interval"
 
@@ -237,12 +239,16 @@ class Kendall(_OfRanks):
             pairs = round((score + len(chances) - 1) / 2)
             p = sided(self.alternative, chances[: pairs + 1].sum(), chances[pairs:].sum())
             return "Kendall's T", pairs, math.nan, min(p, 1.0), "exact" + interval
-        z, p = normal_p(score, variance, self.alternative, correction=self._correct)
+        # As in R, the correction is toward zero whatever the alternative.
+        z, p = normal_p(score - np.sign(score) * self._correct, variance, self.alternative, 0)
         usual = p, "normal approximation" + " with continuity correction" * bool(self._correct)
         p, method = self._rearranged(correlations.concordance) or usual
         return "Kendall's z", z, math.nan, p, method + interval
 
     def _confidence(self) -> Rows:
-        tau = self._score[2]
-        ends = self._interval(tau, 0.437, self.n - 4)
+        (_, variance, tau), n = self._score, self.n
+        # Ties widen the interval as they widen the null distribution of tau-b.
+        most = correlations.concordance_moments(self._x, self._y)[0]
+        widening = variance / most**2 * 9 * n * (n - 1) / (4 * n + 10)
+        ends = self._interval(tau, 0.437 * widening, n - 4)
         return {"correlation": [tau, math.nan, math.nan, self._tested[1], self._p, *ends]}

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from tercet.analyses.answered import Rows, question
-from tercet.analyses.classic import Classic, check_comparable, check_no_direction, check_switches
+from tercet.analyses.classic import (
+    ONLY_A_LIMIT,
+    Classic,
+    check_comparable,
+    check_no_direction,
+    check_switches,
+    notes_for_groups,
+)
 from tercet.answers.answer import lazy
 from tercet.answers.correlations import pearson
 from tercet.answers.record import ModelRecord
@@ -21,10 +28,10 @@ from tercet.engines.rearrangements import (
     rearranged,
 )
 from tercet.errors import InputError
+from tercet.inputs.expressions import listing
 from tercet.inputs.quantities import chosen_from, whole_number
 from tercet.inputs.reading import read_table
-from tercet.models.frame import Covariate, Factor
-from tercet.models.samples import Observations, Samples, as_groups, read_observations
+from tercet.models.shuffled import Shuffled, read_shuffled
 
 _NO_MODEL = (
     "A permutation test assumes no distribution, so it has no likelihood, Bayes factor or "
@@ -73,7 +80,8 @@ def permutation(
     Args:
         statistic: For two groups "mean" (the default), "median", "t" or "spread", each as the first
             less the second; for more, "F"; for a numeric x, "slope" (the default), "pearson" or
-            "spearman". Or a function of one array per group, or of a numeric x and y.
+            "spearman". Or a function of one array per group, or of x and y if x is a number
+            with more than two values.
         blocks: A column within whose levels x is shuffled, such as the litter or the pair.
         alternative: "two-sided", "less" or "greater". The default is "two-sided", but "greater"
             for F and for a function of three or more groups.
@@ -84,17 +92,12 @@ def permutation(
     check_switches(exact=exact)
     permutations = whole_number("number of permutations", permutations, 19, 10**7)
     table = read_table(data)
-    read = read_observations(formula, table, blocks)
-    if read.predictor is None:
-        raise InputError(
-            'There is nothing to shuffle. Name groups, as in "y ~ group"; for pairs, also give '
-            "their ids as blocks. For one sample, use ranktest or ttest."
-        )
+    read = read_shuffled(formula, table, blocks)
     model = question(
-        formula, [read.predictor.name], n=len(read.values), level=level, prior_odds=1, seed=seed,
+        formula, [read.factor.name], n=len(read.values), level=level, prior_odds=1, seed=seed,
         source=table.source, rows_in_table=table.n_rows,
     )  # fmt: skip
-    return Permutation(model, read, read.predictor, statistic, alternative, permutations, exact)
+    return Permutation(model, read, statistic, alternative, permutations, exact)
 
 
 class Permutation(Classic):
@@ -103,42 +106,41 @@ class Permutation(Classic):
     _claim = "the statistic is {} than chance would make it"
 
     def __init__(
-        self, model: ModelRecord, read: Observations, predictor: Covariate | Factor,
-        statistic: str | Callable[..., float] | None, alternative: str | None, permutations: int,
-        exact: bool | None,
+        self, model: ModelRecord, read: Shuffled, statistic: str | Callable[..., float] | None,
+        alternative: str | None, permutations: int, exact: bool | None,
     ) -> None:  # fmt: skip
-        factor = as_groups(predictor)
+        factor, units, x = read.factor, read.blocks, read.numbers
         self._sizes = np.bincount(factor.codes)
-        units = np.zeros_like(factor.codes) if read.units is None else read.units.codes
         order = np.lexsort((read.values, factor.codes, units))  # Whatever the order of the rows.
         self._labels, self._y = factor.codes[order], read.values[order]
         self._blocks = np.split(np.arange(model.n), np.flatnonzero(np.diff(units[order])) + 1)
-        self._within = None if read.units is None else read.units.name
+        self._within = read.within
 
         self._x = np.zeros(0)  # Each label's value, if the statistic is of a trend.
-        is_trend = isinstance(predictor, Covariate) and (
-            len(self._sizes) > 2 or callable(statistic)
-        )
+        is_trend = x is not None and len(self._sizes) > 2
         usual = "slope" if is_trend else "mean" if len(self._sizes) == 2 else "F"
         self._statistic = usual if statistic is None else statistic
         if not callable(self._statistic):
             suited = [*_OF_TWO] * (len(self._sizes) == 2) + ["F"]
-            suited += [*_OF_TREND] * isinstance(predictor, Covariate)
+            suited += [*_OF_TREND] * (x is not None)
             is_trend = chosen_from("suitable statistic", self._statistic, suited) in _OF_TREND
-        if is_trend and isinstance(predictor, Covariate):
-            x = predictor.values[0]
+        if is_trend and x is not None:
             if self._statistic == "spearman":
                 x, self._y = midranks(x), midranks(self._y)
             self._x = np.bincount(factor.codes, x) / self._sizes
-        groups = [self._y] if is_trend else [group[0] for group in self._split(self._labels[None])]
-        check_comparable(Samples(read.response, factor.name, factor.levels, tuple(groups), ()))
+        check_comparable(read.response, read.values, None if is_trend else factor)
 
-        has_no_sign = self._statistic == "F" or (len(groups) > 2 and callable(self._statistic))
+        several = len(self._sizes) > 2 and not is_trend
+        has_no_sign = self._statistic == "F" or (several and callable(self._statistic))
         if self._statistic == "F" and alternative not in (None, "two-sided", "greater"):
             check_no_direction(str(alternative), "F")
         if self._statistic == "F" or alternative is None:
             alternative = "greater" if has_no_sign else "two-sided"
-        super().__init__(model, alternative, [*read.notes, _NO_MODEL])
+        super().__init__(
+            model,
+            alternative,
+            [*(read.notes if is_trend else notes_for_groups(read.notes)), _NO_MODEL],
+        )
         self._title, self._levels = f"Permutation test of {model.formula}", factor.levels
         self._name = str(getattr(self._statistic, "__name__", self._statistic))
         self._name = self._name if self._name.isidentifier() else "statistic"
@@ -220,15 +222,20 @@ class Permutation(Classic):
             error = math.sqrt(p * (sides - p) / self._shuffles)
             method = f"{self._shuffles:,} random permutations; the error of p is about {error:.1g}"
             if p * (self._shuffles + 1) < sides + 0.5:
-                self._note("No shuffle was as extreme as the data, so p is only an upper limit.")
+                self._note(ONLY_A_LIMIT)
         return "permutation", null.observed, math.nan, p, method
 
     def _confidence(self) -> Rows:
-        observed = self._null.observed
-        return {self._name: [observed, math.nan, math.nan, observed, self._p]}
+        observed, name = self._null.observed, self._name
+        if self._statistic in ("mean", "median", "spread"):
+            name = " - ".join(f"{name}[{level}]" for level in self._levels)
+        return {name: [observed, math.nan, math.nan, observed, self._p]}
 
     def _facts(self) -> dict[str, str]:
         difference = not callable(self._statistic) and self._statistic in _OF_TWO
         facts = {"Statistic": self._name + f", {' - '.join(self._levels[:2])}" * difference}
+        if callable(self._statistic):
+            parts = [self._term, self._model.response] if self._x.size else self._levels
+            facts["Statistic"] += f"({listing(parts)})"
         facts["Shuffled"] = self._term + f", within each {self._within}" * bool(self._within)
         return facts | ({} if self._statistic == "F" else super()._facts())

@@ -58,9 +58,10 @@ def proportion(
                 f'"{successes}" holds {listing(outcomes)}, not two outcomes. Say which is the '
                 "success, or give the count and the total."
             )
-        named = np.bool_(success) if isinstance(success, bool) else success
-        named = outcomes[1] if named is None else level_name(named) if is_number(named) else named
-        counted = chosen_from("outcome", str(named), outcomes)
+        named = level_name(success) if is_number(success) else str(success)
+        alike = [outcome for outcome in outcomes if outcome.lower() == named.lower()]
+        named = outcomes[1] if success is None else alike[0] if len(alike) == 1 else named
+        counted = chosen_from("outcome", named, outcomes)
         known |= {"source": table.source, "rows_in_table": table.n_rows}
         known["success"] = f"{successes} = {counted}"
         successes, trials = counts.values[outcomes.index(counted)], counts.values.sum()

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tercet.analyses.classic import (
     check_comparable,
     check_no_direction,
     check_switches,
+    notes_for_groups,
 )
 from tercet.answers.one_parameter import normal_p, tails
 from tercet.answers.record import ModelRecord
@@ -22,12 +24,15 @@ from tercet.engines import ranks
 from tercet.engines.rearrangements import SHUFFLES, can_list, group_sums, rearranged
 from tercet.errors import InputError
 from tercet.inputs.reading import read_table
-from tercet.models.samples import Samples, read_samples
+from tercet.inputs.table import Table
+from tercet.models.samples import differences, read_measured
 
 _NO_MODEL = (
     "A rank test assumes no distribution, so it has no likelihood or Bayes factor. For those, "
     "with outliers allowed for, use a robust t-test or fit the student or ordinal family."
 )
+# Relative errors that must not break a tie: of our own subtraction, and of one made before.
+_ROUNDING, _EARLIER_ROUNDING = 1e-15, 1e-11
 _SMALL_GROUP = 5
 _MOST_SHUFFLED = 2_000
 
@@ -60,20 +65,47 @@ def ranktest(
     if not (is_number(mu) and math.isfinite(mu)):
         raise InputError(f"mu should be a number, not {mu!r}.")
     table = read_table(data)
-    samples = read_samples(formula, table, paired)
-    check_comparable(samples)
+    samples = _read(formula, table, paired)
     model = question(
         formula, [samples.term or "location"], n=samples.n, level=level, prior_odds=1, seed=seed,
         source=table.source, rows_in_table=table.n_rows,
     )  # fmt: skip
     if len(samples.groups) <= 2:
-        kind = SignedRank if paired or samples.term is None else RankSum
+        kind = SignedRank if len(samples.groups) == 1 else RankSum
         return kind(model, alternative, samples, float(mu), exact, correct)
     result = KruskalWallis(model, alternative, samples, exact)
     check_no_direction(alternative, "A test of three or more groups")
     if mu:
         raise InputError("mu is a shift between two groups. With more groups, leave it out.")
     return result
+
+
+@dataclass(frozen=True, slots=True)
+class Samples:
+    term: str | None
+    levels: tuple[str, ...]
+    groups: list[Array]  # Each sorted. Pairs are one group, of differences.
+    n: int
+    size: float  # Of a typical measurement, which sets the rounding error of a difference.
+    notes: list[str]
+
+
+def _read(formula: str, table: Table, paired: str | None) -> Samples:
+    read = read_measured(formula, table)
+    factor, groups, n = read.factor, read.groups(), len(read.values)
+    check_comparable(read.response, read.values, factor)
+    notes = notes_for_groups(read.notes)
+    if paired is not None:
+        if not isinstance(paired, str) or len(groups) != 2:
+            raise InputError(
+                'Pairs need two conditions and a column of individuals, as in "y ~ time" with '
+                'paired="id". For two columns, test "after - before ~ 1"; for more conditions, '
+                "use permutation within blocks."
+            )
+        found, dropped = differences(read, table, paired)
+        groups, n, notes = [found], 2 * len(found), notes + dropped
+    term, levels = (factor.name, factor.levels) if factor else (None, ())
+    return Samples(term, levels, groups, n, float(np.median(np.abs(read.values))), notes)
 
 
 def _tie_sum(values: Array) -> float:
@@ -95,8 +127,6 @@ class _Wilcoxon(Classic):
         self._title = f"Wilcoxon {self._name} test of {model.formula}"
         self._parameter = " - ".join(samples.levels) or "location"
         self._claim = f"{'the shift' if samples.term else 'the location'} is {{}} than {mu:g}"
-        # Subtraction leaves rounding error of about this size, which must not break a tie.
-        self._noise = 1e-14 * max(abs(mu), *(np.abs(group).max() for group in samples.groups))
         effort = self._prepare()
         self._exact = effort <= self._limits[0] if exact is None else exact
         if self._exact and effort > self._limits[1]:
@@ -150,7 +180,8 @@ class _Wilcoxon(Classic):
             if not 1 <= rank <= count:
                 return math.inf if rank > count else -math.inf
             value = ranks.ranked_pair_sum(first, second, rank)
-            return self._mu if abs(value - self._mu) <= self._noise else value
+            noise = 2 * _ROUNDING * self._samples.size
+            return self._mu if abs(value - self._mu) <= noise else value
 
         middle = (ranked((count + 1) // 2) + ranked(count // 2 + 1)) / 2
         ends = ranked(depth * (chance[0] > 0)), ranked(count + 1 - depth * (chance[1] > 0))
@@ -175,7 +206,9 @@ class RankSum(_Wilcoxon):
 
     def _prepare(self) -> float:
         first, second = self._samples.groups
-        self._ranks = ranks.midranks(np.r_[first - self._mu, second], self._noise * bool(self._mu))
+        values = np.r_[first - self._mu, second]
+        noise = _ROUNDING * (np.abs(values) + abs(self._mu)) if self._mu else 0.0
+        self._ranks = ranks.midranks(values, noise)
         self._size, self._pairs = len(first), len(first) * len(second)
         if not np.ptp(self._ranks):
             raise InputError(
@@ -198,30 +231,38 @@ class RankSum(_Wilcoxon):
     def _pairwise(self) -> tuple[Array, Array | None, int, float]:
         first, second = self._samples.groups
         variance = self._variance(_tie_sum(first) + _tie_sum(second))
-        return np.sort(first), np.sort(-second), self._pairs, variance
+        return first, -second[::-1], self._pairs, variance
 
 
 class SignedRank(_Wilcoxon):
     _name, _limits = "signed-rank", (300, 1_000)
 
     def _prepare(self) -> float:
-        first, *second = self._samples.groups
-        self._values = first - second[0] if second else first
+        self._values, paired = self._samples.groups[0], self._samples.term is not None
         shifted = self._values - self._mu
-        shifted = shifted[np.abs(shifted) > self._noise]
-        what = "difference" if second else "value"
+        noise = _ROUNDING * (np.abs(self._values) + abs(self._mu) + 2 * self._samples.size * paired)
+        signed = np.abs(shifted) > noise
+        shifted, noise = shifted[signed], (noise + _EARLIER_ROUNDING * np.abs(shifted))[signed]
+        what = "difference" if paired else "value"
         if not shifted.size:
             raise InputError(
                 f"Every {what} is {self._mu:g}, so there is nothing to rank. Use describe to "
                 "summarise the values."
             )
-        if zeros := len(first) - len(shifted):
+        if zeros := len(signed) - len(shifted):
             self._remarks.append(
                 f"The test leaves out each {what} of exactly {self._mu:g} ({zeros:,} of "
-                f"{len(first):,}), since it has no sign. The estimate and interval use all."
+                f"{len(signed):,}), since it has no sign. The estimate and interval use all."
             )
-        self._ranks, self._positive = ranks.midranks(np.abs(shifted), self._noise), shifted > 0
-        return len(first)
+        self._ranks, self._positive = ranks.midranks(np.abs(shifted), noise), shifted > 0
+        # One sample about a stated mu is ranked as R ranks it, so that the two agree.
+        if self._mu and not paired and (self._ranks != ranks.midranks(np.abs(shifted))).any():
+            self._ranks = ranks.midranks(np.abs(shifted))
+            self._remarks.append(
+                f"Some values lie equally far from {self._mu:g} but for rounding error, and are "
+                "ranked apart, as in R. To tie them, subtract in the formula and leave mu out."
+            )
+        return len(signed)
 
     def _ranked(self) -> tuple[float, float, float]:
         scores = self._ranks
@@ -231,8 +272,8 @@ class SignedRank(_Wilcoxon):
         return ranks.signed_sums(self._ranks if tied else np.arange(1.0, len(self._values) + 1))
 
     def _pairwise(self) -> tuple[Array, Array | None, int, float]:
-        scores = ranks.midranks(self._values, self._noise)
-        return np.sort(self._values) / 2, None, math.comb(len(scores) + 1, 2), scores @ scores / 4
+        scores = ranks.midranks(self._values, _EARLIER_ROUNDING * np.abs(self._values - self._mu))
+        return self._values / 2, None, math.comb(len(scores) + 1, 2), scores @ scores / 4
 
 
 class KruskalWallis(Classic):
@@ -250,7 +291,7 @@ class KruskalWallis(Classic):
             raise InputError(f"An exact p is limited to {_MOST_SHUFFLED:,} rows. Use chi-square.")
 
     def _test(self) -> tuple[str, float, float, float, str]:
-        scores = ranks.midranks(np.concatenate([np.sort(group) for group in self._samples.groups]))
+        scores = ranks.midranks(np.concatenate(self._samples.groups))
         scores, df = scores - scores.mean(), len(self._sizes) - 1
 
         def statistic(labels: Indices) -> Array:
@@ -271,6 +312,6 @@ class KruskalWallis(Classic):
         for name, group in zip(self._samples.levels, self._samples.groups, strict=True):
             below = special.bdtr(np.arange(len(group)), len(group), 0.5)
             depth = np.count_nonzero(below <= (1 - self._level) / 2)
-            ends = np.r_[-math.inf, np.sort(group), math.inf][[depth, -1 - depth]]
+            ends = np.r_[-math.inf, group, math.inf][[depth, -1 - depth]]
             rows[f"median[{name}]"] = [np.median(group), *[math.nan] * 4, *ends]
         return rows

@@ -59,8 +59,8 @@ def _run(analysis: str, arguments: list[Any], data: str | None, options: dict[st
 def ranktest(data: str, formula: str, **options: Any) -> None:
     """Compare groups by their ranks.
 
-    FORMULA is "y ~ group": the rank-sum test for two groups, Kruskal-Wallis for more. With --paired,
-    or "y ~ 1", it is the signed-rank test.
+    FORMULA is "y ~ group": the rank-sum test for two groups, Kruskal-Wallis for more. With
+    --paired, or "y ~ 1", it is the signed-rank test.
     """
     check_order("ranktest", data, [formula])
     _run("ranktest", [formula], data, options)

@@ -5,10 +5,11 @@ import numpy as np
 from tercet.arrays import Array, Indices
 
 
-def midranks(values: Array, noise: float = 0.0) -> Array:
-    """Ties, to within `noise`, share the mean of their ranks."""
-    distinct, codes = np.unique(values, return_inverse=True)
-    codes = np.r_[0, np.cumsum(np.diff(distinct) > noise)][codes]
+def midranks(values: Array, noise: Array | float = 0.0) -> Array:
+    """Ties, to within each value's `noise`, share the mean of their ranks."""
+    order, codes = np.argsort(values), np.zeros(len(values), dtype=np.intp)
+    slack = np.broadcast_to(noise, values.shape)[order]
+    codes[order[1:]] = np.cumsum(np.diff(values[order]) > slack[1:] + slack[:-1])
     counts = np.bincount(codes)
     return (np.cumsum(counts) - (counts - 1) / 2)[codes]
 

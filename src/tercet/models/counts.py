@@ -152,8 +152,8 @@ def check_margins(counts: Counts) -> None:
         if not totals.all():
             advice = "Leave it out" if np.count_nonzero(totals) > 1 else f"Use {instead}"
             raise InputError(
-                f'The table has an empty margin: every count for {name} "{levels[totals.argmin()]}" '
-                f"is 0, so it says nothing about association. {advice}."
+                f"The table has an empty margin: every count for {name} "
+                f'"{levels[totals.argmin()]}" is 0, so it says nothing of association. {advice}.'
             )
 
 
