@@ -42,7 +42,8 @@ def read_shuffled(formula: str, table: Table, blocks: str | None) -> Shuffled:
     if columns:
         labels = to_labels(columns[0])
         factors = [Factor(terms[0].name, labels.codes, labels.levels)]
-    units, notes = np.zeros(len(frame.rows), dtype=np.intp), frame.notes
+    units: Indices = np.zeros(len(frame.rows), dtype=np.intp)
+    notes = frame.notes
     if known is not None:
         units = known.labels[0].codes[np.searchsorted(known.rows, frame.rows)]
         notes = (*known.notes, *notes)
