@@ -59,7 +59,7 @@ ETA = np.array([-300.0, -35, -8, -1.3, -1e-3, 0, 0.41, 2.2, 5])
 )
 def test_row_likelihoods_and_their_derivatives(form, exact, eta):
     rows = make_rows(form, np.array([3.0]), np.array([2.0]), 0.0)
-    value, score, weight = row_derivatives(rows, np.array([eta]), 0.0)
+    value, score, weight = row_derivatives(rows, np.array([eta]), np.zeros(1))
     up, down = exact(eta + 1e-3), exact(eta - 1e-3)
     assert value == pytest.approx(exact(eta), rel=1e-13)
     assert score[0] == pytest.approx((up - down) / 2e-3, rel=1e-5)
@@ -70,7 +70,7 @@ def test_row_likelihoods_and_their_derivatives(form, exact, eta):
 def test_negative_binomial_likelihood_from_small_counts_to_huge(shape):
     y = np.array([0, 1, 1, 7, 30, 900, 25_000, 3e6])
     rows = make_rows(Form.NEGBIN, y, y, 0.0)
-    value = row_derivatives(rows, np.log(y + 2), shape**-0.5)[0]
+    value = row_derivatives(rows, np.log(y + 2), np.array([shape**-0.5]))[0]
     assert value == pytest.approx(stats.nbinom.logpmf(y, shape, shape / (shape + y + 2)).sum())
 
 
@@ -128,10 +128,10 @@ def test_quadrature_and_its_draws_match_direct_integration():
 
         return integrate.quad(density, -40, 40, points=[0])[0] / special.comb(3, successes)
 
-    value = quadrature.value(np.zeros(9), np.array([[4.0]]), 0.0)
+    value = quadrature.value(np.zeros(9), np.array([[4.0]]), np.zeros(1))
     assert value == pytest.approx(sum(np.log(moment(k, 0)) for k in (0, 1, 3)), abs=1e-6)
     rng = np.random.default_rng(0)
-    draws = np.array([quadrature.draw(np.zeros(9), 4.0, 0.0, rng) for _ in range(4000)])
+    draws = np.array([quadrature.draw(np.zeros(9), 4.0, np.zeros(1), rng) for _ in range(4000)])
     for own, k in zip(draws.T, (0, 1, 3), strict=True):
         for power in (1, 2):
             expected = moment(k, power) / moment(k, 0)

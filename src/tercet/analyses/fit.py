@@ -216,6 +216,7 @@ def fit(
     prior_odds: float = 1,
     weights: str | ArrayLike | None = None,
     success: object = None,
+    zi: str | None = None,
     tree: Any = None,
     species: str | None = None,
     evolution: str | None = None,
@@ -228,13 +229,15 @@ def fit(
     Args:
         formula: As in R and lme4, such as "Reaction ~ Days + (Days | Subject)".
         data: A path, a pandas or polars frame, a dict of columns, or what `read_table` returns.
-        family: gaussian, binomial, poisson, negbin, quasipoisson or quasibinomial. The default is
-            binomial for a two-valued or cbind response, and gaussian otherwise.
+        family: gaussian, student, binomial, poisson, negbin, gamma, beta, ordinal, quasipoisson
+            or quasibinomial. The default is binomial for a two-valued or cbind response, and
+            gaussian otherwise.
         link: logit, probit or cloglog, for the binomial families.
         priors: "jzs", "flat", or priors by parameter or term, as in {"Days": "normal(10, 5)"}.
         prior_odds: The odds of each term before the data, for its posterior probability.
         weights: A column or values: precisions for a Gaussian response, trials for a binomial.
         success: Which of a response's two values is modelled.
+        zi: Zero inflation for counts, as a formula such as "~ 1" or "~ habitat".
         tree: A Newick or NEXUS file, Newick text, or what `read_tree` returns.
         species: The column whose labels name the tree's tips.
         evolution: "lambda" (the default), "brownian" or "ou".
@@ -246,7 +249,7 @@ def fit(
         formula=formula, family=family, link=link, prior_odds=prior_odds, success=success,
         priors=dict(priors) if isinstance(priors, Mapping) else priors,
         weights=weights if weights is None or isinstance(weights, str) else copy(weights),
-        species=species, evolution=evolution, quadrature=quadrature, level=level, seed=seed,
+        zi=zi, species=species, evolution=evolution, quadrature=quadrature, level=level, seed=seed,
     )  # fmt: skip
     _check_options(asked)
     with showing_progress(), serial_blas:
@@ -270,7 +273,7 @@ def fit(
             "Laplace approximation, so leave the option out."
         )
     fitted = Fit(model)
-    if model.gaussian:  # Its cross-products show a response without noise, which is refused now.
+    if model.family.takes == "measurements":  # A response without noise is refused now.
         with fitted._working():
             _ = fitted._fits.problem
     return fitted

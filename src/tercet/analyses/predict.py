@@ -1,6 +1,7 @@
 """Predictions on the response scale, with confidence and credible intervals."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from tercet.arrays import Array
 from tercet.engines.sampler import stream
 from tercet.errors import InputError
 from tercet.inputs.reading import read_table
+from tercet.inputs.table import Table
 from tercet.models.build_frame import new_rows
+from tercet.models.extras import category_chances, draw, expected
 from tercet.models.frame import NewRows
 from tercet.models.model import Model
 
@@ -27,7 +30,21 @@ MOST_VALUES = 2_000_000  # Draws × rows held at a time.
 def _fitted_rows(model: Model) -> NewRows:
     frame = model.frame
     groups = tuple((term.grouping.codes, term.effects.matrix) for term in frame.groups)
-    return NewRows(frame.fixed.matrix, frame.offset, np.ones(model.n, bool), groups)
+    return NewRows(
+        frame.fixed.matrix, frame.offset, np.ones(model.n, bool), groups, model.inflation_basis
+    )
+
+
+def _new_rows(model: Model, table: Table) -> NewRows:
+    rows = new_rows(model.frame, table)
+    if not model.inflation:
+        return rows
+    zeros, design = new_rows(model.inflation.frame, table), model.inflation.design
+    inflation = np.full((design.rank, table.n_rows), np.nan)
+    inflation[:, zeros.complete] = np.where(
+        design.can_estimate(zeros.matrix), design.contrasts.T @ zeros.matrix, np.nan
+    )
+    return replace(rows, inflation=inflation[:, rows.complete])
 
 
 def _add_known(eta: Array, effects: list[Array], rows: NewRows, part: slice) -> None:
@@ -75,7 +92,9 @@ def _frequentist(fit: Fit, rows: NewRows, contrasts: Array, size: Array, kind: s
     for i in np.flatnonzero(fit._fits.separation.affects(contrasts) & np.isfinite(variance)):
         ends = fit.likelihood._intervals.of_contrast(contrasts[i], chi_square_drop(level))
         found[1:, i] = np.array(ends) + rows.offset[i]
-    return model.family.link.inverse(found)
+    if rows.inflation is not None:  # The mean is then a product of two uncertain parts.
+        found[1:] = np.nan
+    return expected(model.response, found, estimate.extra, rows.inflation)
 
 
 def _bayesian(fit: Fit, rows: NewRows, contrasts: Array, size: Array, kind: str) -> Array:
@@ -89,9 +108,13 @@ def _bayesian(fit: Fit, rows: NewRows, contrasts: Array, size: Array, kind: str)
         kept = slice(None, None, max(sample.betas.shape[1] // 500, 1))
     betas = sample.betas[:, kept].reshape(-1, sample.betas.shape[2])
     factors, dispersions = sample.factors_and_dispersions(kept)
+    extras, response = sample.extras(kept), model.response
     columns, rng = fit.bayes._posteriors.whole.columns, stream(model.asked.seed, "predict")
-    found, tail = np.empty((4, len(contrasts))), (1 - model.asked.level) / 2
-    step = max(1, MOST_VALUES // len(betas))
+    found, tail = (
+        np.empty((4 + len(response.categories), len(contrasts))),
+        (1 - model.asked.level) / 2,
+    )
+    step = max(1, MOST_VALUES // (len(betas) * (1 + len(response.categories))))
     for part in (slice(first, first + step) for first in range(0, len(contrasts), step)):
         eta = betas @ (contrasts[part] @ columns).T + rows.offset[part]
         if effects:
@@ -101,13 +124,17 @@ def _bayesian(fit: Fit, rows: NewRows, contrasts: Array, size: Array, kind: str)
             eta += spread * rng.standard_normal((len(eta), 1))
         if model.phylogeny and kind == "observation":
             eta += np.sqrt(_species_variance(model, factors)) * rng.standard_normal((len(eta), 1))
-        values = family.link.inverse(eta)
+        zeros = None if rows.inflation is None else rows.inflation[:, part]
+        values = expected(response, eta, extras, zeros)
+        if response.categories:
+            found[4:, part] = category_chances(eta, extras).mean(axis=1)
         found[0, part] = values.mean(axis=0)
         if kind == "observation":
-            values = family.simulate(values, size[part], dispersions[:, None], rng)
+            values = draw(response, eta, size[part], dispersions[:, None], extras, zeros, rng)
+            values = response.scores[values.astype(int)] if response.categories else values
             values /= size[part] if family.takes == "outcomes" else 1
-        method = "linear" if kind == "mean" or model.gaussian else "inverted_cdf"
-        found[1:, part] = np.quantile(values, [0.5, tail, 1 - tail], axis=0, method=method)  # type: ignore[call-overload]
+        method = "linear" if kind == "mean" or family.takes == "measurements" else "inverted_cdf"
+        found[1:4, part] = np.quantile(values, [0.5, tail, 1 - tail], axis=0, method=method)  # type: ignore[call-overload]
     return found
 
 
@@ -117,30 +144,33 @@ def predict(fit: Fit, new: Any, kind: str, group: str) -> pd.DataFrame:
     if group not in ("known", "new", "typical"):
         raise InputError(f'The group to predict for is "known", "new" or "typical", not "{group}".')
     model = fit._model
-    rows = _fitted_rows(model) if new is None else new_rows(model.frame, read_table(new))
+    rows = _fitted_rows(model) if new is None else _new_rows(model, read_table(new))
     groups = () if group == "typical" else rows.groups
     if group == "new":
         groups = tuple((np.full_like(codes, -1), matrix) for codes, matrix in groups)
-    rows = NewRows(rows.matrix, rows.offset, rows.complete, groups)
+    rows = replace(rows, groups=groups)
     # A new observation has the mean weight, or is one trial.
     size = np.ones(len(rows.offset))
     if new is None:
         size = model.response.size / (model.sigma_unit**2 if model.gaussian else 1)
     contrasts = rows.matrix.T @ model.design.contrasts
-    found = np.full((len(COLUMNS), len(contrasts)), np.nan)
+    columns = [*COLUMNS, *(f"P({category})" for category in model.response.categories)]
+    found = np.full((len(columns), len(contrasts)), np.nan)
     if len(contrasts):
         found[:3] = _frequentist(fit, rows, contrasts, size, kind)
         if not model.family.quasi:
             found[3:] = _bayesian(fit, rows, contrasts, size, kind)
     unknown = ~model.design.can_estimate(rows.matrix)
+    if rows.inflation is not None:
+        unknown |= np.isnan(rows.inflation[0])
     found[:, unknown] = np.nan
     note = (
         f"{unknown.sum()} of these rows need a coefficient that cannot be estimated, and get NaN."
     )
     warn([*fit_warnings(fit._fits), *[note] * bool(unknown.any()), *fit.bayes._sampling_notes()])
-    values = np.full((len(rows.complete), len(COLUMNS)), np.nan)
+    values = np.full((len(rows.complete), len(columns)), np.nan)
     values[rows.complete] = found.T
     index = (
         model.frame.rows if new is None else new.index if isinstance(new, pd.DataFrame) else None
     )
-    return pd.DataFrame(values, index=index, columns=COLUMNS)
+    return pd.DataFrame(values, index=index, columns=columns)

@@ -56,8 +56,8 @@ def parameter_draws(
         sample, notes = fit.bayes._drawn.sample, fit.bayes._sampling_notes()
         betas = sample.betas.reshape(-1, sample.betas.shape[2])
         chosen = rng.integers(len(betas), size=count)
-        betas, factors, dispersions = (
-            x[chosen] for x in (betas, *sample.factors_and_dispersions())
+        betas, factors, dispersions, extras = (
+            x[chosen] for x in (betas, *sample.factors_and_dispersions(), sample.extras())
         )
     else:
         from tercet.engines.prior_draws import draw_prior
@@ -68,9 +68,16 @@ def parameter_draws(
         target = whole.posterior.sampler.target
         betas, scales = draw_prior(target, held, best.dispersion, count, rng)
         factors, dispersions, notes = scales.factors, scales.dispersions, _held(whole.improper)
+        extras = scales.nuisances[:, 1:]
     return [
-        replace(best, coefficients=whole.columns @ beta, factor=factor, dispersion=dispersion)
-        for beta, factor, dispersion in zip(betas, factors, dispersions, strict=True)
+        replace(
+            best,
+            coefficients=whole.columns @ beta,
+            factor=factor,
+            dispersion=dispersion,
+            extra=extra,
+        )
+        for beta, factor, dispersion, extra in zip(betas, factors, dispersions, extras, strict=True)
     ], notes
 
 
@@ -103,6 +110,8 @@ def simulate(fit: Fit, count: int, source: str, truth: Truth, seed: int | None) 
     responses = np.array([simulated_response(fit._fits, rng, at) for at in points]).T
     if not np.isfinite(responses).all():
         raise InputError("These values or priors are so extreme that the data overflow.")
+    if model.response.categories:
+        responses = model.response.scores[responses.astype(int)]
     table = pd.DataFrame(responses, model.frame.rows, [f"sim_{j + 1}" for j in range(count)])
     table.attrs["notes"] = notes
     warn(notes)
@@ -120,6 +129,8 @@ def coverage(fit: Fit, repeats: int, truth: Truth, seed: int | None) -> Coverage
         y = simulated_response(fit._fits, rng, at)
         if not y.any() or (model.response.success and (y == model.response.size).all()):
             raise InputError("Every row had the same outcome.")
+        if len(np.unique(y)) < len(model.response.categories):
+            raise InputError("A category had no rows.")
         asked = replace(model.asked, seed=int(rng.integers(2**31)))
         return Fit(replace(model, asked=asked, response=replace(model.response, y=y)))
 

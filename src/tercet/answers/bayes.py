@@ -18,7 +18,6 @@ from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.importance import Independent
 from tercet.engines.posterior import LEAST_ESS, MOST_RHAT, Draws, Evidence, evidence
 from tercet.engines.sampler import CHAINS, Sample
-from tercet.engines.tree_problem import TreeProblem
 from tercet.errors import InputError
 from tercet.inputs.hypothesis import holds
 from tercet.models.prior_descriptions import describe_priors
@@ -34,17 +33,22 @@ class Bayes:
         self._fits, self._model, self._working = fits, fits.model, working
         self._posteriors = Posteriors(fits)
         self._exists = not fits.model.family.quasi
-        design = fits.model.design
-        estimable = [design.predictors.column_names[j] for j in np.flatnonzero(design.estimable)]
-        self._names = [*estimable, *fits.model.scale_names]
+        self._contrasts = {n: c for n, c in fits.model.contrasts.items() if c is not None}
+        self._names = [*self._contrasts, *fits.model.scale_names]
 
     def _printed(self, sample: Sample) -> Array:
-        model, (_, length, size) = self._model, sample.betas.shape
-        contrasts = model.design.contrasts[model.design.estimable] @ self._posteriors.whole.columns
+        model, (_, length, size), extras = self._model, sample.betas.shape, sample.extras()
+        count, width = len(self._contrasts), extras.shape[1] + size
+        contrasts = np.zeros((count, width))
+        for row, contrast in zip(contrasts, self._contrasts.values(), strict=True):
+            row[width - len(contrast) :] = contrast
         values = np.empty((len(self._names), CHAINS * length))
-        values[:size] = contrasts @ sample.betas.reshape(-1, size).T
+        of_betas = contrasts[:, -size:] @ self._posteriors.whole.columns
+        values[:count] = of_betas @ sample.betas.reshape(-1, size).T
+        if extras.size:
+            values[:count] += contrasts[:, :-size] @ extras.T
         if model.scale_names:
-            values[size:] = model.printed_scales(*sample.factors_and_dispersions())
+            values[count:] = model.printed_scales(*sample.factors_and_dispersions(), extras)
         return values.reshape(-1, CHAINS, length)
 
     @lazy
@@ -99,9 +103,7 @@ class Bayes:
     def coefficients(self) -> pd.DataFrame:
         """`mean`, `sd`, `median`, the interval `lower` to `upper`, `p_positive`, `ess`, `rhat`."""
         model = self._model
-        rows: dict[str, list[float]] = {
-            name: [] for name in [*model.frame.fixed.column_names, *model.scale_names]
-        }
+        rows: dict[str, list[float]] = {name: [] for name in [*model.contrasts, *model.scale_names]}
         if self._exists:
             values, found = self._drawn.values.reshape(len(self._names), -1), self._drawn.diagnosed
             positive = np.count_nonzero(values > 0, axis=1) / values.shape[1]
@@ -175,11 +177,13 @@ class Bayes:
         if not self._exists:
             return {}
         problem, model = self._fits.problem, self._model
-        variance = model.family.link.noise_variance
-        if isinstance(problem, GaussianProblem):
+        variance = model.family.noise_variance
+        if type(problem) is GaussianProblem and not (model.mixed and model.priors.scheme == "jzs"):
             variance = problem.squares / (model.n - model.design.rank)
-            if (model.mixed and model.priors.scheme == "jzs") or isinstance(problem, TreeProblem):
-                variance = self._fits.best.estimate.dispersion**2
+        elif math.isnan(variance):
+            variance = model.family.noise_variances(
+                np.array([self._fits.best.estimate.dispersion])
+            )[0]
         return describe_priors(self._posteriors.priors, math.sqrt(variance))
 
     def probability(self, hypothesis: str) -> float:

@@ -54,6 +54,8 @@ def _limit_holds(small: Model, large: Model, p: float) -> bool:
     """Whether simulation is too unlikely to change the conclusion, or too slow."""
     if p < CLEARLY_SMALL or large.n > MOST_SIMULATED_ROWS:
         return True
+    if large.response.categories:  # A simulated data set could lose a category.
+        return True
     levels = [len(block.term.grouping.levels) for block in large.blocks]
     # On a tree the limit is approached very slowly.
     many = not large.phylogeny and (min(levels) > 300 if levels else large.n > 2000)

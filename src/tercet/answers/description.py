@@ -1,9 +1,12 @@
 """The record of what was fitted."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tercet.answers.record import GroupingRecord, ModelRecord, TermRecord
 from tercet.models.frame import Factor, Term
+from tercet.models.inflation import PREFIX
 from tercet.models.model import Model
 from tercet.models.phylogeny import EVOLUTIONS, TERM
 from tercet.models.replication import groupings_of, is_nested, replicated_in
@@ -51,11 +54,27 @@ def _grouping(grouping: Factor, groupings: list[Factor]) -> GroupingRecord:
 def describe_model(model: Model) -> ModelRecord:
     asked, response, groupings = model.asked, model.response, groupings_of(model.frame)
     terms, tree = [_term(term, model) for term in model.terms], None
+    for term in model.inflation_terms:
+        assert model.inflation
+        plain = _term(term, model.inflation)
+        coefficients, within = (
+            tuple(PREFIX + name for name in names) for names in (plain.coefficients, plain.within)
+        )
+        terms.append(
+            replace(
+                plain,
+                name=PREFIX + term.name,
+                coefficients=coefficients,
+                within=within,
+                of_zeros=True,
+            )
+        )
     if phylogeny := model.phylogeny:
         species, names = len(phylogeny.tree.tips), tuple(phylogeny.parameters)
         only_tree = phylogeny.latent and not phylogeny.own
         evolution = EVOLUTIONS["brownian" if only_tree else phylogeny.evolution]
         tree = f"{species:,} species of {phylogeny.tree.source}, {evolution}"
+        tree += f"; names from {phylogeny.column}" * (asked.species is None)
         terms.append(
             TermRecord(
                 name=TERM, kind="variance", coefficients=names, references={}, replicates=species
@@ -66,6 +85,7 @@ def describe_model(model: Model) -> ModelRecord:
         family=model.family.name, link=model.family.link.name, family_reason=response.family_reason,
         success=response.success, variance=model.family.variance_text, n=model.n,
         rows_in_table=model.table.n_rows, level=asked.level, prior_odds=asked.prior_odds,
-        seed=asked.seed, terms=tuple(terms), tree=tree,
+        seed=asked.seed, terms=tuple(terms), tree=tree, zi=asked.zi,
+        categories=response.categories,
         groupings=tuple(_grouping(grouping, groupings) for grouping in groupings),
     )  # fmt: skip

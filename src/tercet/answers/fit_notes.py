@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc
 
-from tercet.answers.fits import Fits
+from tercet.answers.fits import Fits, scales_at
 from tercet.models.design import cells_of
 from tercet.models.frame import Term
 from tercet.models.model import Model
@@ -22,6 +22,9 @@ def _one_sided_cells(model: Model) -> list[str]:
         ends = {"only zeros" if response.success is None else "no successes": response.y}
         if response.success is not None:
             ends["only successes"] = response.failures
+        if response.categories:
+            top = response.y.max() - response.y
+            ends = {"only the lowest category": response.y, "only the highest category": top}
         for has, counts in ends.items():
             for row in example[np.bincount(cell, counts) == 0]:
                 levels = ", ".join(f"{f.name} = {f.levels[f.codes[row]]}" for f in term.factors)
@@ -34,6 +37,13 @@ def separation(fits: Fits) -> Iterator[str]:
     if not fits.separation:
         return
     model, design = fits.model, fits.model.design
+    if model.inflation and not fits.separation.affects(design.contrasts).any():
+        yield (
+            "In some or all rows the best share of extra zeros is 0 or 1, so a zi coefficient is "
+            "infinite, with no standard error and an open interval. If it is 0, the counts alone "
+            "explain those zeros. The posterior is finite only because of the prior."
+        )
+        return
     cells = _one_sided_cells(model)
     cause = "; ".join(cells[:4]) + (f"; and {len(cells) - 4} more" if len(cells) > 4 else "")
     if not cells:
@@ -55,7 +65,9 @@ def separation(fits: Fits) -> Iterator[str]:
 def overdispersion(fits: Fits) -> Iterator[str]:
     model, family, size = fits.model, fits.model.family, fits.model.response.size
     df = model.n - model.design.rank
-    if family.dispersion or family.quasi or df < 1 or (model.response.success and size.max() == 1):
+    if family.dispersion or model.extra_count or model.response.categories or family.quasi:
+        return
+    if df < 1 or (model.response.success and size.max() == 1):
         return
     ratio = fits.pearson / df
     variance = family.variance(family.link.inverse(fits.linear_predictor), size, 0.0) * size**2
@@ -77,9 +89,10 @@ def overdispersion(fits: Fits) -> Iterator[str]:
 
 def boundaries(fits: Fits) -> Iterator[str]:
     model, estimate = fits.model, fits.best.estimate
-    values = model.printed_scales(estimate.factor[None], np.array([estimate.dispersion]))[:, 0]
-    for name, value in zip(model.scale_names, values, strict=True):
-        if name == "shape" and math.isinf(value):
+    for name, value in scales_at(model, estimate).items():
+        if name == "df" and math.isinf(value):
+            yield "The tails are no heavier than normal, so the best df is infinite."
+        elif name == "shape" and math.isinf(value):
             yield (
                 "The counts vary no more than Poisson counts do, so the best shape is infinite "
                 "and the fit is the Poisson one."

@@ -14,11 +14,12 @@ from tercet.engines.generalised import GeneralisedProblem
 from tercet.engines.pattern import Ancestry, Pattern, make_pattern
 from tercet.engines.problem import Estimate
 from tercet.engines.rows import make_rows
-from tercet.engines.separation import Separation
+from tercet.engines.separation import Separation, find_separation
 from tercet.engines.sparse import add_effects
 from tercet.engines.tree_problem import TreeProblem
 from tercet.errors import InputError
 from tercet.models.frame import Term
+from tercet.models.inflation import PREFIX
 from tercet.models.model import Model
 from tercet.progress import announce
 
@@ -47,31 +48,75 @@ def make_problem(model: Model, pattern: Pattern) -> AnyProblem:
             return GaussianProblem.from_rows(pattern, model.block_of, basis, y, weights)
         plain = GaussianProblem.from_rows(pattern, model.block_of, basis, y, 1 / tree.row_variances)
         return TreeProblem.around(plain, tree, basis, y) if tree.structured else plain
+    family = model.family
+    other = response.size if response.categories else response.failures
+    guess = family.link.forward(response.smoothed())
+    spread = float(np.std(_residuals(guess - offset, basis)))
     return GeneralisedProblem(
-        rows=make_rows(model.family.form, response.y, response.failures, response.log_constant()),
+        rows=make_rows(
+            family.form,
+            response.y,
+            other,
+            response.log_constant(),
+            model.inflation_basis,
+        ),
         design=basis,
         offset=offset,
-        guess=model.family.link.forward(response.smoothed()),
-        dispersed=bool(model.family.dispersion),
+        guess=guess,
+        rough=_rough_nuisance(model, spread),
+        unit=spread if family.dispersion == "sigma" else 1.0,
+        dispersed=bool(family.dispersion),
         pattern=pattern,
         block_of=model.block_of,
     )
 
 
-def _check_noise(model: Model, problem: GaussianProblem) -> None:
-    name, y = model.response.name, model.response.y - model.frame.offset
-    if not problem.squares > 1e-26 * (y @ y):
+def _residuals(values: Array, basis: Array) -> Array:
+    return values - (basis @ values / len(values)) @ basis
+
+
+def _rough_nuisance(model: Model, spread: float) -> Array:
+    """`spread` is the SD of the least-squares residuals on the link scale."""
+    response, family = model.response, model.family
+    if response.categories:
+        shares = np.cumsum(np.bincount(response.y.astype(int), response.size))
+        cuts = family.link.forward(shares[:-1] / shares[-1])
+        return cuts - cuts[0]
+    if family.takes == "measurements":
+        student = family.dispersion == "sigma"
+        return np.array([0.9 * spread, 0.1] if student else [min(0.6 * spread, 1.0)])
+    zeros = model.inflation_basis
+    odds = math.log(np.mean(response.y == 0) / 2) if zeros is not None else 0.0
+    return np.append(
+        0.5 * bool(family.dispersion), [] if zeros is None else odds * zeros.mean(axis=1)
+    )
+
+
+def _check_noise(model: Model, problem: AnyProblem) -> None:
+    name, y = model.response.name, model.family.link.forward(model.response.y) - model.frame.offset
+    squares = (
+        problem.squares
+        if isinstance(problem, GaussianProblem)
+        else (_residuals(y, model.design.basis) ** 2).sum()
+    )
+    if not squares > 1e-26 * (y @ y):
         raise InputError(
             f'The terms predict "{name}" exactly, so there is no noise to test them against. '
             "Check whether it was calculated from them."
         )
-    if model.mixed and problem.groups_fit_exactly():
+    if model.mixed and isinstance(problem, GaussianProblem) and problem.groups_fit_exactly():
         terms = " + ".join(block.term.name for block in model.blocks) or "an effect of each species"
         raise InputError(
             f'With {terms}, the terms predict "{name}" exactly, which leaves no variation within '
             "the groups. If it was measured once for each group, keep one row for each and remove "
             "the group term."
         )
+
+
+def scales_at(model: Model, estimate: Estimate) -> dict[str, float]:
+    """The parameters that are printed after the coefficients."""
+    stacks = estimate.factor[None], np.array([estimate.dispersion]), estimate.extra[None]
+    return dict(zip(model.scale_names, model.printed_scales(*stacks)[:, 0].tolist(), strict=True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,11 +165,12 @@ class Fits:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._fitted: dict[tuple[str, ...], Fitted] = {}
+        self._inflated: dict[tuple[str, ...], Fits] = {}
 
     @cached_property
     def problem(self) -> AnyProblem:
         problem = make_problem(self.model, _pattern(self.model))
-        if isinstance(problem, GaussianProblem):
+        if self.model.family.takes == "measurements":
             _check_noise(self.model, problem)
         return problem
 
@@ -148,7 +194,7 @@ class Fits:
                 return estimate, nodes
             # Enough for the upper end of the SD's interval too.
             high = estimate.factor * min(1 + 2 / math.sqrt(len(problem.pattern.begin)), 1.6)
-            needed = problem.enough_nodes(estimate.coefficients, high, estimate.dispersion, 1e-4)
+            needed = problem.enough_nodes(estimate.coefficients, high, estimate.nuisance, 1e-4)
             if needed <= nodes:
                 return estimate, nodes
             nodes = needed
@@ -189,6 +235,25 @@ class Fits:
         assert self.model.phylogeny
         return self.reduced(phylogeny=self.model.phylogeny.without_structure())
 
+    def inflation_pair(self, term: Term) -> tuple["Fits", "Fits"]:
+        """The Type II models of the zero inflation, with and without one of its terms."""
+        assert self.model.inflation
+        for terms in (pair := self.model.inflation.design.type_two(term)):
+            key = tuple(each.name for each in terms)
+            if key not in self._inflated:
+                whole = len(terms) == len(self.model.inflation_terms)
+                self._inflated[key] = (
+                    self if whole else Fits(replace(self.model, inflation_terms=terms))
+                )
+        larger, smaller = (self._inflated[tuple(each.name for each in terms)] for terms in pair)
+        return larger, smaller
+
+    def inflation_gains(self) -> dict[str, list[float]]:
+        pairs = {
+            PREFIX + term.name: self.inflation_pair(term) for term in self.model.inflation_terms
+        }
+        return {name: larger.gain_over(smaller) for name, (larger, smaller) in pairs.items()}
+
     def gain_over(self, smaller: "Fits") -> list[float]:
         """The log likelihood ratio, its df and the gain in AIC, against fewer variances."""
         ours, theirs = self.best.estimate, smaller.best.estimate
@@ -208,7 +273,7 @@ class Fits:
         if isinstance(self.problem, GaussianProblem):
             return Separation()
         plain = self.problem.ungrouped()
-        return plain.separation(plain.fit() if self.model.mixed else self.best.estimate)
+        return find_separation(plain, plain.fit() if self.model.mixed else self.best.estimate)
 
     @cached_property
     def group_effects(self) -> Array:
@@ -227,12 +292,14 @@ class Fits:
         """Pearson's chi-square."""
         family, response = self.model.family, self.model.response
         mean = family.link.inverse(self.linear_predictor)
+        tiny = 0 if family.takes == "measurements" else 1e-12  # Separated rows add only rounding.
         variance = family.variance(mean, response.size, self.best.estimate.dispersion)
         return float(
-            ((response.observed - mean) ** 2 / np.maximum(variance, 1e-300))[variance > 1e-12].sum()
+            ((response.observed - mean) ** 2 / np.maximum(variance, 1e-300))[variance > tiny].sum()
         )
 
     @property
     def scale_count(self) -> int:
         """How many parameters there are besides the coefficients."""
-        return len(self.model.scale_names)
+        linear = self.model.extra_count * ("df" not in self.model.scale_names)
+        return len(self.model.scale_names) + linear

@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import pandas as pd
 
 from tercet.answers.answer import Working, lazy, make_table, warn
@@ -13,6 +12,7 @@ from tercet.answers.gaussian_tests import GaussianTests
 from tercet.answers.likelihood import Likelihood
 from tercet.answers.ratio_tests import RatioTests
 from tercet.answers.record import FrequentistRecord
+from tercet.answers.references import ChiSquare
 from tercet.models.phylogeny import TERM
 from tercet.progress import announce
 
@@ -37,6 +37,10 @@ class Frequentist:
         """Each term's `test`, `statistic`, `df`, `df_error` and `p`."""
         rows = {term.name: self._tests.term(term) for term in self._model.terms}
         warn([*fit_warnings(self._fits), *untestable([n for n, row in rows.items() if not row[2]])])
+        for name, (gain, df, _) in self._fits.inflation_gains().items():
+            reference = ChiSquare(df)
+            tested = [reference.name, 2 * gain, df, math.nan, reference.p(2 * gain)]
+            rows[name] = tested if df else ["none", math.nan, 0]
         if self._model.phylogeny:
             test, statistic, df, p = boundary_test(self._fits.without_tree, self._fits)
             rows[TERM] = [test, statistic, df, math.nan, p]
@@ -45,12 +49,10 @@ class Frequentist:
     @lazy
     def coefficients(self) -> pd.DataFrame:
         """Each `estimate`, `se`, `df`, `statistic` and `p`, and its interval `lower` to `upper`."""
-        design = self._model.design
-        names = design.predictors.column_names
-        rows: dict[str, list[float]] = {name: [] for name in names}
-        for j in np.flatnonzero(design.estimable):
-            announce(f"Confidence interval for {names[j]}")
-            rows[names[j]] = self._tests.contrast(design.contrasts[j])
+        rows: dict[str, list[float]] = {}
+        for name, contrast in self._model.contrasts.items():
+            announce(f"Confidence interval for {name}")
+            rows[name] = [] if contrast is None else self._tests.contrast(contrast)
         for name, (value, interval) in self._tests.scales().items():
             rows[name] = [value, *[math.nan] * 4, *interval]
         warn(fit_warnings(self._fits))

@@ -7,20 +7,23 @@ from functools import cached_property
 import numpy as np
 from scipy.special import chdtri
 
-from tercet.answers.fits import Fits
+from tercet.answers.fits import Fits, scales_at
 from tercet.answers.intervals import Interval, Intervals
 from tercet.answers.references import Fisher, Reference, chi_square_drop, plain_unless_liberal
 from tercet.arrays import Array
 from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.kenward_roger import KenwardRoger
 from tercet.engines.linear_covariance import LinearCovariance
+from tercet.engines.problem import Estimate
 from tercet.engines.satterthwaite import Satterthwaite
 from tercet.engines.separation import Separation
+from tercet.engines.tree_problem import TreeProblem
 from tercet.models.design import orthonormalise
 from tercet.models.frame import Term
 from tercet.progress import announce
 
 CORRECTED = "F adjusted"
+DOUBTFUL = (1e-4, 0.25)  # p-values
 
 
 class GaussianTests:
@@ -84,6 +87,12 @@ class GaussianTests:
             joint = self._satterthwaite.joint_degrees
             df_error = joint(contrasts) if df > 1 else float(self.degrees(contrasts)[0])
         plain = Fisher(df, df_error)
+        if (
+            isinstance(self.problem, TreeProblem)
+            and self.problem.phylogeny.angled
+            and not self.model.mixed
+        ):
+            return self._under_the_null(contrasts, plain), df_error
         if not self._has_few_slopes:
             return plain, df_error
         spare, factor = self._kenward_roger.reference(contrasts)
@@ -94,6 +103,26 @@ class GaussianTests:
             spare = math.sqrt(spare * max(df_error, spare))
         chosen = plain_unless_liberal(plain, Fisher(df, spare, CORRECTED, factor))
         return chosen, chosen.df_error if singular else df_error
+
+    def _under_the_null(self, contrasts: Array, plain: Fisher) -> Fisher:
+        """A tree's parameter bends to favour the term that it is fitted with.
+
+        That raised 5% to 9% on 30 tips. So wherever it could change the conclusion, F is judged
+        at the REML value of the model without the term.
+        """
+
+        def statistic(estimate: Estimate) -> float:
+            at = self.problem.estimate_at(estimate.factor / estimate.dispersion, True)
+            values, spread = contrasts @ at.coefficients, self.problem.covariance(at)
+            return float(values @ np.linalg.solve(contrasts @ spread @ contrasts.T, values))
+
+        fitted = statistic(self.estimate)
+        if not DOUBTFUL[0] < plain.p(fitted / len(contrasts)) < DOUBTFUL[1]:
+            return plain
+        null = self.problem.restricted(
+            np.linalg.qr(contrasts.T, "complete")[0][:, len(contrasts) :]
+        )
+        return replace(plain, name=CORRECTED, factor=fitted / statistic(null.fit()))
 
     def term(self, term: Term) -> list:
         """Against the full model's residual variation, as Type II sums of squares are."""
@@ -130,12 +159,10 @@ class GaussianTests:
 
     def scales(self) -> dict[str, tuple[float, Interval]]:
         model, estimate, level = self.model, self.estimate, self.model.asked.level
-        values = model.printed_scales(estimate.factor[None], np.array([estimate.dispersion]))[:, 0]
+        values = scales_at(model, estimate)
         if not len(model.block_of):
-            df, tail = self.problem.count, (1 - level) / 2
-            return {
-                "sigma": (values[0], tuple(values[0] * np.sqrt(df / chdtri(df, [tail, 1 - tail]))))
-            }
+            df, tail, sigma = self.problem.count, (1 - level) / 2, values["sigma"]
+            return {"sigma": (sigma, tuple(sigma * np.sqrt(df / chdtri(df, [tail, 1 - tail]))))}
         profiled = (
             (self.problem, estimate)
             if model.mixed
@@ -144,5 +171,5 @@ class GaussianTests:
         intervals = Intervals(model, *profiled, Separation())
         return {
             name: (value, intervals.of_scale(name, chi_square_drop(level)))
-            for name, value in zip(model.scale_names, values, strict=True)
+            for name, value in values.items()
         }

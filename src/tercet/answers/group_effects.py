@@ -21,12 +21,10 @@ def _shares(model: Model, factors: Array, dispersions: Array) -> Array:
         variances.append(np.einsum("ab,mac,mbc->m", moments, own, own))
     if model.phylogeny and model.phylogeny.latent:
         variances += list(model.tree_entries(factors).T ** 2)
-    if model.gaussian:
-        variances.append(dispersions**2)
-    elif model.family.takes == "counts":
+    if model.family.takes == "counts":
         variances.append(np.log1p(1 / model.response.y.mean() + dispersions**2))
     else:
-        variances.append(np.full(len(factors), model.family.link.noise_variance))
+        variances.append(model.family.noise_variances(dispersions))
     return np.array(variances) / np.sum(variances, axis=0)
 
 

@@ -47,7 +47,7 @@ class Intervals:
     def profile(self, contrast: Array) -> Profile:
         """Of a function of the coefficients, for a response that is not Gaussian."""
         best = self._surface.best
-        padded = np.append(np.zeros(len(best.x) - len(contrast)), contrast)
+        padded = np.append(np.zeros(len(best.x) - len(contrast)), contrast * self._surface.unit)
         return Profile(self._surface.objective, best, padded)
 
     def of_contrast(self, contrast: Array, drop: float) -> Interval:
@@ -88,6 +88,11 @@ class Intervals:
         if name == model.family.dispersion:
             ends = np.sort(model.printed_dispersion(self._dispersion(drop)))
             return float(ends[0]), float(ends[1])
+        if name == "df":
+            profile = _along(self._surface, Chart(model.block_of).size + 1)
+            ends = np.array([profile.bound(1, drop, math.pi / 2), profile.bound(-1, drop, 0.0)])
+            lower, upper = 2 / np.sin(ends) ** 2
+            return float(lower), float(upper)
         if name not in model.group_parameters:
             return self._of_tree(name, drop)
         directions = model.to_printed[list(model.group_parameters[name])]
@@ -128,7 +133,9 @@ class Intervals:
         index = Chart(self.model.block_of).size
         if not self.model.gaussian:
             profile = _along(self._surface, index)
-            return np.abs([profile.bound(-1, drop, 0.0), profile.bound(1, drop)])
+            return self._surface.unit * np.abs(
+                [profile.bound(-1, drop, 0.0), profile.bound(1, drop)]
+            )
         if len(self.model.block_of):
             logs = [_along(self._surface, index).bound(side, drop) for side in (-1, 1)]
             return self.estimate.dispersion * np.exp(logs)

@@ -7,6 +7,7 @@ from numbers import Real
 
 import numpy as np
 
+from tercet.answers.fits import scales_at
 from tercet.arrays import Array
 from tercet.engines.charts import Chart
 from tercet.engines.problem import Estimate
@@ -16,12 +17,9 @@ from tercet.models.model import Model
 
 
 def printed_values(model: Model, at: Estimate) -> dict[str, float]:
-    design = model.design
-    pairs = zip(design.predictors.column_names, design.contrasts @ at.coefficients, strict=True)
-    values = {name: x for (name, x), used in zip(pairs, design.estimable, strict=True) if used}
-    scales = model.printed_scales(at.factor[None], np.array([at.dispersion]))[:, 0]
-    values |= dict(zip(model.scale_names, scales, strict=True))
-    return {name: float(value) for name, value in values.items()}
+    known = {name: row for name, row in model.contrasts.items() if row is not None}
+    values = {name: float(row @ at.linear(len(row))) for name, row in known.items()}
+    return values | scales_at(model, at)
 
 
 def with_values(model: Model, at: Estimate, truth: Mapping[str, float]) -> Estimate:
@@ -34,21 +32,40 @@ def with_values(model: Model, at: Estimate, truth: Mapping[str, float]) -> Estim
         if not (isinstance(value, Real) and math.isfinite(value)):
             raise InputError(f"The true value of {name} must be a finite number, not {value!r}.")
         values[name] = float(value)
-    printed = [values.get(name, 0.0) for name in model.design.predictors.column_names]
-    at = replace(at, coefficients=model.design.columns @ printed)
+    # The coefficients, and any thresholds or zero inflation, solve one square system.
+    known = {name: row for name, row in model.contrasts.items() if row is not None}
+    rows = np.array([np.append(np.zeros(len(known) - len(row)), row) for row in known.values()])
+    extra, coefficients = np.split(
+        np.linalg.solve(rows, [values[n] for n in known]), [-model.design.rank]
+    )
+    if model.response.categories and not (np.diff(extra, prepend=0) > 0).all():
+        raise InputError("The true thresholds must rise from each to the next.")
+    if "df" in model.scale_names:
+        if not values["df"] >= 2:
+            raise InputError("The true df must be at least 2.")
+        extra = np.array([1 / values["df"]])
+    at = replace(at, coefficients=coefficients, extra=extra)
+    if model.phylogeny and truth.keys() & {*model.phylogeny.parameters}:
+        raise InputError("A tree's own parameters stay at their estimates. Leave them out.")
     if (spread := model.family.dispersion) and spread in truth:
         if not values[spread] > 0:
             raise InputError(f"The true value of {spread} must be above zero.")
         # The printed value is a multiple of a power of the engine's.
         unit, doubled = model.printed_dispersion(np.array([1.0, 2.0]))
-        at = replace(at, dispersion=(values[spread] / unit) ** (1 / math.log2(doubled / unit)))
+        dispersion, factor = (
+            (values[spread] / unit) ** (1 / math.log2(doubled / unit)),
+            at.factor.copy(),
+        )
+        if model.phylogeny and model.phylogeny.angled:  # Its angle is held in multiples of sigma.
+            factor[-1, -1] *= dispersion / at.dispersion
+        at = replace(at, dispersion=dispersion, factor=factor)
     if truth.keys() & model.group_parameters.keys():
-        at = replace(at, factor=_factor(model, values))
+        at = replace(at, factor=_factor(model, values, at.factor))
     return at
 
 
-def _factor(model: Model, values: dict[str, float]) -> Array:
-    sds, correlations = np.empty(len(model.block_of)), np.eye(len(model.block_of))
+def _factor(model: Model, values: dict[str, float], before: Array) -> Array:
+    sds, correlations = before.diagonal().copy(), np.eye(len(model.block_of))
     for name, effects in model.group_parameters.items():
         if len(effects) == 2:
             correlations[effects] = correlations[effects[::-1]] = np.nan_to_num(values[name])

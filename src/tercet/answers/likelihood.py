@@ -2,12 +2,11 @@
 
 import math
 
-import numpy as np
 import pandas as pd
 
 from tercet.answers.answer import Working, lazy, make_table, warn
 from tercet.answers.fit_notes import boundaries, fit_warnings
-from tercet.answers.fits import Fits
+from tercet.answers.fits import Fits, scales_at
 from tercet.answers.intervals import Interval, Intervals
 from tercet.answers.record import LikelihoodRecord
 from tercet.answers.references import chi_square_drop
@@ -41,6 +40,7 @@ class Likelihood:
         for term in self._model.terms if self._exists else ():
             pair = self._fits.type_two(term)
             rows[term.name] = [pair.log_ratio, pair.df, 2 * (pair.log_ratio - pair.df)]
+        rows |= self._fits.inflation_gains()
         if self._model.phylogeny:
             rows[TERM] = self._fits.gain_over(self._fits.without_tree)
         warn(fit_warnings(self._fits))
@@ -49,21 +49,18 @@ class Likelihood:
     @lazy
     def coefficients(self) -> pd.DataFrame:
         """Each `estimate`, and the `lower` and `upper` ends of its support interval."""
-        model, design = self._model, self._model.design
-        names, drop = design.predictors.column_names, chi_square_drop(model.asked.level)
-        rows: dict[str, list[float]] = {name: [] for name in [*names, *model.scale_names]}
+        model, drop = self._model, chi_square_drop(self._model.asked.level)
+        rows: dict[str, list[float]] = {name: [] for name in [*model.contrasts, *model.scale_names]}
         if self._exists:
-            best, infinite = (
-                self._fits.best.estimate,
-                self._fits.separation.affects(design.contrasts),
-            )
-            for j in np.flatnonzero(design.estimable):
-                announce(f"Profiling {names[j]}")
-                interval = self._intervals.of_contrast(design.contrasts[j], drop)
-                value = design.contrasts[j] @ best.coefficients
-                rows[names[j]] = [escaped_estimate(interval) if infinite[j] else value, *interval]
-            scales = model.printed_scales(best.factor[None], np.array([best.dispersion]))[:, 0]
-            for name, value in zip(model.scale_names, scales, strict=True):
+            best, separation = self._fits.best.estimate, self._fits.separation
+            for name, contrast in model.contrasts.items():
+                if contrast is not None:
+                    announce(f"Profiling {name}")
+                    interval = self._intervals.of_contrast(contrast, drop)
+                    value = float(contrast @ best.linear(len(contrast)))
+                    infinite = separation.affects(contrast)
+                    rows[name] = [escaped_estimate(interval) if infinite else value, *interval]
+            for name, value in scales_at(model, best).items():
                 rows[name] = [value, *self._intervals.of_scale(name, drop)]
         warn(fit_warnings(self._fits))
         return make_table(rows, ["estimate", "lower", "upper"])
@@ -78,17 +75,22 @@ class Likelihood:
         return self._model.design.rank + self._fits.scale_count + self._model.family.quasi
 
     @property
+    def _observations(self) -> float:
+        response = self._model.response
+        return float(response.size.sum()) if response.categories else self._model.n
+
+    @property
     def aic(self) -> float:
         return 2 * (self.n_parameters - self.loglik)
 
     @property
     def aicc(self) -> float:
-        k, spare = self.n_parameters, self._model.n - self.n_parameters - 1
+        k, spare = self.n_parameters, self._observations - self.n_parameters - 1
         return self.aic + 2 * k * (k + 1) / spare if spare > 0 else math.nan
 
     @property
     def bic(self) -> float:
-        return self.n_parameters * math.log(self._model.n) - 2 * self.loglik
+        return self.n_parameters * math.log(self._observations) - 2 * self.loglik
 
     @lazy
     def notes(self) -> list[str]:

@@ -40,8 +40,9 @@ def _same_distribution(small: Model, large: Model) -> bool:
     limit = (small.family.name, large.family.name) == ("poisson", "negbin")
     sizes = [model.response.size / model.response.size.mean() for model in (small, large)]
     same_data = np.allclose(*sizes) and np.array_equal(small.response.y, large.response.y)
+    same_zeros = small.asked.zi == large.asked.zi
     same_tree = _same_tree(small.phylogeny, large.phylogeny)
-    return (small.family is large.family or limit) and same_data and same_tree
+    return (small.family is large.family or limit) and same_data and same_tree and same_zeros
 
 
 def nested_test(small: Fits, large: Fits, tests: GaussianTests | RatioTests) -> list | None:

@@ -11,10 +11,12 @@ from tercet.answers.fits import Fits
 from tercet.arrays import Array
 from tercet.engines.generalised import GeneralisedProblem
 from tercet.engines.posterior import Evidence, Posterior, evidence
+from tercet.engines.separation import find_separation
 from tercet.errors import InputError
 from tercet.models.coefficient_priors import CoefficientPriors
 from tercet.models.design import orthonormalise
 from tercet.models.frame import Term
+from tercet.models.inflation import PREFIX
 from tercet.models.phylogeny import TERM
 from tercet.models.priors import prior_tables
 from tercet.progress import announce
@@ -63,7 +65,7 @@ class Posteriors:
         sizes = [block.size for block in coordinates.blocks]
         if improper - {"Intercept"}:
             self._check_proper(coordinates.columns[:, np.repeat(flat, sizes)])
-        if model.gaussian and "sigma" not in model.priors.stated:
+        if model.family.dispersion == "sigma" and "sigma" not in model.priors.stated:
             improper.add("sigma")
         problem = self.fits.problem.restricted(coordinates.columns)
         prior = prior_tables(model, coordinates.blocks, separated=bool(self.fits.separation))
@@ -73,7 +75,7 @@ class Posteriors:
     def _check_proper(self, flat_columns: Array) -> None:
         if isinstance(self.fits.problem, GeneralisedProblem):
             problem = self.fits.problem.ungrouped().restricted(orthonormalise(flat_columns)[0])
-            if problem.separation(problem.fit()):
+            if find_separation(problem, problem.fit()).affects(np.eye(len(problem.design))).any():
                 raise InputError(
                     "With flat priors this posterior is improper: the data are separated, so "
                     "nothing stops a coefficient from growing without limit. Use the default "
@@ -102,6 +104,12 @@ class Posteriors:
             factors[name] = None if redundant else bayes_factor(larger, smaller)
             # Each holds a copy of the design, so keep only those that are needed again.
             made = {key: made[key] for later in keys.values() for key in later if key in made}
+        for term in self.model.inflation_terms:
+            announce(f"Bayes factor for {PREFIX}{term.name}")
+            fits = self.fits.inflation_pair(term)
+            larger, smaller = (self.whole if f is self.fits else Posteriors(f).whole for f in fits)
+            redundant = fits[0].scale_count == fits[1].scale_count
+            factors[PREFIX + term.name] = None if redundant else bayes_factor(larger, smaller)
         if self.model.phylogeny:
             announce("Bayes factor for the tree")
             factors[TERM] = bayes_factor(self.whole, Posteriors(self.fits.without_tree).whole)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tercet.answers.fits import Fits, Fitted, Nested
+from tercet.answers.fits import Fits, Fitted, Nested, scales_at
 from tercet.answers.intervals import Interval, Intervals
 from tercet.answers.likelihood import escaped_estimate
 from tercet.answers.references import (
@@ -23,6 +23,7 @@ from tercet.engines.generalised import GeneralisedProblem
 from tercet.engines.optimise import positive_inverse
 from tercet.engines.reduction import weighted_gram
 from tercet.engines.working_model import WorkingModel
+from tercet.models.families import Form
 from tercet.models.frame import Term
 
 
@@ -47,20 +48,31 @@ class RatioTests:
         alone = not self.model.terms and np.isfinite(self.degrees(design.contrasts)).any()
         return method + ", referred to F" * bool(by_f or alone)
 
-    @cached_property
+    @property
     def covariance(self) -> Array:
-        """From the expected information as in R's glm, or with groups from the observed."""
+        return self.covariance_of(self.model.design.rank)
+
+    def covariance_of(self, size: int) -> Array:
+        """Of the coefficients, with as many extras before them as make up `size`."""
+        return self._covariance[-size:, -size:]
+
+    @cached_property
+    def _covariance(self) -> Array:
+        """From the expected information for the models of R's glm, and else from the observed."""
         model, problem = self.model, self.fits.problem_of(self.fits.best)
         assert isinstance(problem, GeneralisedProblem)
-        if model.mixed:
-            rank = model.design.rank
-            return positive_inverse(problem.information(self.estimate))[-rank:, -rank:]
+        if model.mixed or model.extra_count or self.family.form == Form.BETA:
+            return positive_inverse(problem.information(self.estimate)) * problem.unit**2
         eta, link = self.fits.linear_predictor, self.family.link
         variance = self.family.variance(
             link.inverse(eta), model.response.size, self.estimate.dispersion
         )
-        weights = np.where(variance > 1e-15, link.slope(eta) ** 2 / np.maximum(variance, 1e-15), 0)
-        return self.dispersion * positive_inverse(weighted_gram(problem.design, weights))
+        tiny = 1e-300 if self.family.form == Form.GAMMA else 1e-15
+        weights = np.where(variance > tiny, link.slope(eta) ** 2 / np.maximum(variance, tiny), 0)
+        # R scales a gamma model's errors by Pearson's dispersion too.
+        scaled = self.family.quasi or self.family.form == Form.GAMMA
+        scale = self.fits.pearson / self.spare if scaled else 1.0
+        return scale * positive_inverse(weighted_gram(problem.design, weights))
 
     def _cumulants(self, mean: Array) -> tuple[Array, Array, Array]:
         """Each row's second, third and fourth. Other links borrow the canonical one's."""
@@ -139,6 +151,8 @@ class RatioTests:
             return plain_unless_liberal(plain, replace(plain, df_error=left))
         if self.family.dispersion:
             return EstimatedVariance(df, n - larger.rank, n)
+        if self.model.extra_count:
+            return ChiSquare(df)
         factor = self._bartlett(larger.columns, tested, null, shared)
         return plain_unless_liberal(ChiSquare(df), ChiSquare(df, factor))
 
@@ -154,21 +168,24 @@ class RatioTests:
         return self.nested(self.fits.type_two(term))
 
     def contrast(self, contrast: Array) -> list[float]:
-        value = float(contrast @ self.estimate.coefficients)
+        value = float(contrast @ self.estimate.linear(len(contrast)))
         if not self.estimate.converged:
             return [value]
         null = self.intervals.profile(contrast).at(0.0)
         statistic = 2 * max(self.estimate.loglik - null.value, 0.0) / self.dispersion
-        reference = self.reference(
-            self.fits.best, contrast[None], null.x[-len(contrast) :], self._shares_excess(contrast)
-        )
+        reference: Reference = ChiSquare(1)
+        if len(contrast) == self.model.design.rank:
+            shared = self._shares_excess(contrast)
+            reference = self.reference(
+                self.fits.best, contrast[None], null.x[-len(contrast) :], shared
+            )
         drop = self.dispersion * reference.critical(self.model.asked.level) / 2
         interval = self.intervals.of_contrast(contrast, drop)
         root, error = math.copysign(math.sqrt(statistic), value), math.nan
         if self.fits.separation.affects(contrast):
             value = escaped_estimate(interval)
         else:
-            error = math.sqrt(contrast @ self.covariance @ contrast)
+            error = math.sqrt(contrast @ self.covariance_of(len(contrast)) @ contrast)
         return [value, error, reference.df_error, root, reference.p(statistic), *interval]
 
     def degrees(self, contrasts: Array) -> Array:
@@ -181,9 +198,8 @@ class RatioTests:
         model, estimate = self.model, self.estimate
         if self.family.quasi:
             return {"dispersion": (self.dispersion, (math.nan, math.nan))}
-        values = model.printed_scales(estimate.factor[None], np.array([estimate.dispersion]))[:, 0]
         drop = chi_square_drop(model.asked.level)
         return {
             name: (value, self.intervals.of_scale(name, drop))
-            for name, value in zip(model.scale_names, values, strict=True)
+            for name, value in scales_at(model, estimate).items()
         }

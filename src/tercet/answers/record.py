@@ -16,6 +16,7 @@ class TermRecord:
     references: dict[str, str]  # Each of its factors, and that factor's reference level.
     step: tuple[float, float] | None = None  # A slope's only two values, if they are 1 apart.
     within: tuple[str, ...] = ()  # The higher terms that contain it.
+    of_zeros: bool = False  # Whether it belongs to the zero inflation.
     replicated_in: str | None = None  # The coarsest grouping inside whose units it never varies.
     replicates: int = 0  # The units of that grouping, or else the rows.
 
@@ -44,6 +45,8 @@ class ModelRecord:
     family_reason: str | None  # Why it was chosen, where the user did not choose.
     success: str | None  # What a binomial model counts, such as "status = dead".
     variance: str | None  # Such as "mean + mean²/shape".
+    zi: str | None = None  # The formula of the zero inflation.
+    categories: tuple[str, ...] = ()  # Of an ordinal response, from the lowest.
     tree: str | None = None  # Such as "49 species of mammals.nwk, Pagel's lambda".
     n: int
     rows_in_table: int

@@ -7,6 +7,8 @@ from tercet.arrays import Array
 from tercet.engines.problem import Estimate
 from tercet.engines.reduction import effects_from
 from tercet.engines.sparse import add_effects
+from tercet.errors import InputError
+from tercet.models.extras import draw
 
 
 def simulated_response(fits: Fits, rng: np.random.Generator, at: Estimate | None = None) -> Array:
@@ -25,4 +27,7 @@ def simulated_response(fits: Fits, rng: np.random.Generator, at: Estimate | None
         if not tree.latent:
             return eta
     size = model.response.size / (model.sigma_unit**2 if model.gaussian else 1)
-    return model.family.simulate(model.family.link.inverse(eta), size, estimate.dispersion, rng)
+    if model.response.categories and size.max() > 1:
+        raise InputError("To simulate an ordinal response, give each observation its own row.")
+    nuisance = estimate.dispersion, estimate.extra
+    return draw(model.response, eta, size, *nuisance, model.inflation_basis, rng)

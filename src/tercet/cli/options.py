@@ -43,11 +43,15 @@ model_options = together(
     click.option(
         "--family",
         metavar="NAME",
-        help="gaussian, binomial, poisson, negbin, quasipoisson or quasibinomial. "
+        help="gaussian, student, binomial, poisson, negbin, gamma, beta, ordinal, quasipoisson or "
+        "quasibinomial. "
         "Default: binomial for a two-valued or cbind() response, else gaussian.",
     ),
     click.option("--link", metavar="NAME", help="For binomial: logit (default), probit, cloglog."),
-    click.option("--weights", metavar="COLUMN", help="Precisions (gaussian) or trials (binomial)."),
+    click.option(
+        "--weights", metavar="COLUMN", help="Precisions, binomial trials or ordinal frequencies."
+    ),
+    click.option("--zi", metavar="FORMULA", help='Zero inflation for counts, such as "~ 1".'),
     click.option("--success", metavar="VALUE", help="The outcome that a binomial model counts."),
     click.option(
         "--prior",

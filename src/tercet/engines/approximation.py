@@ -13,12 +13,21 @@ from tercet.engines.interpolation import interpolate_reduction
 from tercet.engines.optimise import Differenced, maximise, positive_inverse
 from tercet.engines.proposal import Proposal, first_proposal, make_proposal
 from tercet.engines.reduction import Reduction, cross_products
+from tercet.engines.rows import NEGBIN, ORDINAL, STUDENT
 from tercet.engines.stand_ins import first_guess, refit_at_mode, refit_gaussian
 from tercet.engines.target import Target
 from tercet.engines.transitions import Transitions
 from tercet.models.prior_tables import MIXED, A, PriorTables
 
 WIDEST = 2.5  # The largest SD that a first proposal gives a log scale.
+
+
+def _first_extras(problem: GeneralisedProblem, prior: PriorTables) -> Array:
+    if problem.rows.form == STUDENT:
+        return np.log(1 / problem.rough[1:] - 2)
+    if problem.rows.form == ORDINAL:
+        return np.log(np.diff(problem.rough))
+    return np.linalg.solve(prior.extra_map, problem.rough[1:])
 
 
 def _start(
@@ -34,9 +43,12 @@ def _start(
         ones, rough = np.ones(len(problem.offset)), problem.guess - problem.offset
         products = cross_products(problem.pattern, problem.design, ones, rough)
         origin = np.linalg.solve(products.xx[:-1, :-1], products.xx[:-1, -1])
-        floor = 1 / float(problem.rows.y.mean()) if problem.dispersed else 1.0
+        floor = 0.0 if problem.dispersed else 1.0
+        if problem.rows.form == NEGBIN:
+            floor = 1 / float(problem.rows.y.mean())
         guess, reduction = first_guess(prior, origin, floor), Reduction(problem.pattern, products)
-        sds, spread, dispersion = np.full(len(problem.block_of), 0.6), 1.5, 0.6
+        sds, spread = np.full(len(problem.block_of), 0.5), 1.5 * problem.unit
+        dispersion = problem.rough[0]
     target = Target(problem=problem, prior=prior, guess=guess, reduction=reduction)
     theta = np.zeros(target.scales)
     theta[: len(sds)] = np.log(sds)
@@ -46,8 +58,11 @@ def _start(
         if kind == MIXED:
             squares = (guess.origin[first : first + size] ** 2).sum() / spread**2
             theta[position] = math.log((row[A] + squares) / (row[A] + size))
-    if isinstance(problem, GeneralisedProblem) and problem.one_intercept:
-        target = replace(target, nodes=9)
+    if isinstance(problem, GeneralisedProblem):
+        if extra := len(prior.extra_map):
+            theta[-extra:] = _first_extras(problem, prior)
+        # Drawing the intercepts afterwards needs their density to be log-concave.
+        target = replace(target, nodes=9 * (problem.one_intercept and problem.rows.log_concave))
     return target, theta
 
 
@@ -83,7 +98,7 @@ def _inside_support(target: Target, theta: Array) -> Array:
     """θ, with any scale that its prior rules out moved to the nearest value allowed."""
     offsets = np.outer(np.linspace(0, 40, 801), [1, -1]).ravel()
     order = list(range(target.scales))
-    if target.prior.dispersed:  # First, since a Gaussian model's SDs are relative to it.
+    if target.prior.dispersed:  # First, since the SDs may be relative to it.
         order.insert(0, order.pop(target.variances))
     for j in order:
         if target.unpack(theta[None]).violations[0]:
@@ -112,25 +127,30 @@ def approximate(
         moved = (np.abs(theta - before) / np.sqrt(covariance.diagonal())).max()
         if moved < 1 or target.active == target.scales:
             break
-    if isinstance(problem, GeneralisedProblem) and target.nodes:
-        return _finish_quadrature(target, problem, theta, covariance)
+    if isinstance(problem, GeneralisedProblem) and (target.nodes or len(prior.extra_map)):
+        return _joint_mode(target, problem, theta, covariance)
     if isinstance(problem, GaussianProblem) and target.variances:
         target = interpolate_reduction(target, theta, np.sqrt(covariance.diagonal()))
     return target, first_proposal(theta, covariance, target.scales, target.size)
 
 
-def _finish_quadrature(
+def _joint_mode(
     target: Target, problem: GeneralisedProblem, theta: Array, covariance: Array
 ) -> tuple[Target, Proposal]:
-    """Choose the nodes, and find the true mode: with small groups the pseudo-data's is biased."""
+    """The mode of θ and the coefficients together, and the quadrature's nodes.
+
+    The pseudo-data's own mode is biased with small groups, and takes no account of extras.
+    """
     point, inverse = np.zeros(target.size), np.eye(target.size)
     point[: target.scales], inverse[: target.scales, : target.scales] = theta, covariance
     for _ in range(3):
         point, inverse = _climb(target, point, inverse)
+        if not target.nodes:
+            break
         high = point.copy()  # Quadrature is hardest where the SD is large.
         high[0] += 1.5 * min(math.sqrt(inverse[0, 0]), 0.5)
         scales, beta = target.unpack(high[None]), target(point[None])[1][0]
-        nodes = problem.enough_nodes(beta, scales.factors[0], scales.dispersions[0], 3e-3)
+        nodes = problem.enough_nodes(beta, scales.factors[0], scales.nuisances[0], 3e-3)
         settled = nodes <= target.nodes
         target = replace(target, nodes=nodes)
         if settled:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.arrays import Array, Indices
-from tercet.engines.compiled import inlined, kernel
+from tercet.engines.arithmetic import LOG_ROOT_2PI, polygammas
+from tercet.engines.compiled import inlined, inner, kernel
 from tercet.engines.dense import dot, factorise, solve_backward, solve_forward
-from tercet.engines.rows import LOG_ROOT_2PI
 from tercet.engines.sparse import copy, fill
 from tercet.models.distributions import Shape
+from tercet.models.families import Form
 from tercet.models.prior_tables import (
     ABSOLUTE,
     LOCATION,
@@ -28,8 +29,11 @@ from tercet.models.prior_tables import (
 )
 
 FLAT, NORMAL, STUDENT, LAPLACE, GAMMA, INVERSE_GAMMA, LOGNORMAL, RECIPROCAL = map(int, Shape)
+GAMMA_FORM, BETA_FORM = int(Form.GAMMA), int(Form.BETA)
+STUDENT_FORM, ORDINAL_FORM = int(Form.STUDENT), int(Form.ORDINAL)
 # What `unpack` finds for one θ. NOISE multiplies the SD of the pseudo-data; SPREAD is s.
-LOG_PRIOR, NOISE, DISPERSION, SPREAD = range(4)
+# CONSTANT is for the caller's use. The nuisance parameters begin at DISPERSION.
+LOG_PRIOR, NOISE, SPREAD, CONSTANT, DISPERSION = range(5)
 # The log density of a scale that its prior rules out. Being finite, these can be counted.
 RULED_OUT = -1e100
 
@@ -80,25 +84,56 @@ def _log_scale_density(row: Array, log_x: float) -> float:
 
 
 @inlined
+def _noise_scale(prior: PriorTables, dispersion: float) -> float:
+    """s₀"""
+    if prior.form == GAMMA_FORM:
+        return math.sqrt(polygammas(1 / dispersion**2)[1])
+    if prior.form == BETA_FORM:
+        return math.sqrt(2 * polygammas(0.5 / dispersion**2)[1])
+    return dispersion if math.isnan(prior.noise_variance) else math.sqrt(prior.noise_variance)
+
+
+@inner
+def _unpack_extras(prior: PriorTables, theta: Array, nuisance: Array) -> float:
+    """Write the nuisance parameters after the dispersion, and return their log prior."""
+    extra, size = nuisance[1:], len(prior.extra_map)
+    if prior.form == STUDENT_FORM:  # θ is log(df - 2).
+        extra[0] = 1 / (2 + math.exp(theta[0]))
+        return _log_scale_density(prior.extra_priors[0], theta[0])
+    if prior.form == ORDINAL_FORM:  # θ holds the log gaps, and the cuts could be in any order.
+        total, cut = math.lgamma(size + 2.0), 0.0
+        for j in range(size):
+            total, cut = total + theta[j], cut + math.exp(theta[j])
+            extra[j] = cut
+        return total
+    own, logistic = theta[:size], math.pi / math.sqrt(3.0)
+    total = _block_priors(prior.extra_blocks, prior.extra_priors, own, own, logistic, extra)
+    for j in range(size):
+        extra[j] = dot(own, prior.extra_map[j])
+    return total
+
+
+@inlined
 def unpack(
     prior: PriorTables, guess: Guess, theta: Array, factor: Array, precision: Array, found: Array
 ) -> None:
     """From θ: Λ relative to the noise, the coefficients' stand-in precisions, and `found`."""
     effects = len(factor)
     at = effects + len(prior.correlations)
-    log_dispersion = theta[at] if prior.dispersed else 0.0
-    dispersion = math.exp(log_dispersion) if prior.dispersed else 0.0
+    dispersion = math.exp(theta[at]) if prior.dispersed else 0.0
     noise = math.sqrt((guess.floor + dispersion * dispersion) / guess.reference)
-    total, variance = 0.0, 0.0
+    total, variance, unit = 0.0, 0.0, _noise_scale(prior, dispersion)
     for j in range(len(prior.other_priors)):
         total += _log_scale_density(prior.other_priors[j], theta[at + j])
+    if len(prior.extra_map):
+        total += _unpack_extras(prior, theta[at + len(prior.other_priors) :], found[DISPERSION:])
     for part in range(len(prior.parts)):
         first, size = prior.parts[part]
         row, squares, logs = prior.part_priors[part], 0.0, 0.0
         for a in range(first, first + size):
             squares, logs = squares + math.exp(2 * theta[a]), logs + 2 * theta[a]
         variance += squares
-        log_sd = math.log(squares / size) / 2 + row[ABSOLUTE] * log_dispersion
+        log_sd = math.log(squares / size) / 2 + (math.log(unit) if row[ABSOLUTE] else 0.0)
         total += _log_scale_density(row, log_sd)
         if size > 1:
             alpha = prior.part_concentration[part]
@@ -107,7 +142,7 @@ def unpack(
     pair = 0
     for a in range(effects):
         fill(factor[a], 0.0)
-        remaining = math.exp(theta[a]) / (1.0 if prior.gaussian else noise)
+        remaining = math.exp(theta[a]) * unit / noise
         for b in range(prior.block_first[a], a):
             angle = theta[effects + pair]
             factor[a, b] = remaining * math.tanh(angle)
@@ -131,8 +166,7 @@ def unpack(
         if prior.angled:
             factor[effects - 1, effects - 1] = math.atan(math.sqrt(odds))
             total += log_share + log_rest + math.log(2.0)
-    variance *= prior.groups_count
-    squared = noise * noise * (1 + variance) if prior.gaussian else prior.noise_variance + variance
+    squared = unit * unit * (1 + variance * prior.groups_count)
     for first, size, kind, position in prior.blocks:
         scale = 1 / squared if kind >= RELATIVE else 1.0
         mixing = math.exp(-theta[position]) if kind == MIXED else 0.0
@@ -176,14 +210,13 @@ def place(guess: Guess, root: Array, mean: Array, z: Array, change: Array, beta:
 
 
 @inlined
-def coefficient_prior(
-    prior: PriorTables, beta: Array, precision: Array, spread: float, gradient: Array
+def _block_priors(
+    blocks: Indices, rows: Array, beta: Array, precision: Array, spread: float, gradient: Array
 ) -> float:
-    """The true log prior of the coefficients given θ. Writes its gradient."""
-    total = 0.0
-    for block in range(len(prior.blocks)):
-        first, size, kind, _ = prior.blocks[block]
-        row, own = prior.block_priors[block], beta[first : first + size]
+    total, power = 0.0, 0.0
+    for block in range(len(blocks)):
+        first, size, kind, _ = blocks[block]
+        row, own = rows[block], beta[first : first + size]
         if kind < RELATIVE:
             value, slope = log_density(row, row[UNIT] * own[0])
             total, gradient[first] = total + value, slope * row[UNIT]
@@ -194,10 +227,27 @@ def coefficient_prior(
         else:
             widened = row[A] * spread * spread + dot(own, own)
             total += row[LOG_CONSTANT] - (row[A] + size) / 2 * math.log(widened)
-            pull = (row[A] + size) / widened
+            pull, power = (row[A] + size) / widened, power + row[A]
         for j in range(size):
             gradient[first + j] = -pull * own[j]
-    return total + prior.spread_power * math.log(spread)
+    return total + power * math.log(spread)
+
+
+@inlined
+def coefficient_prior(
+    prior: PriorTables, beta: Array, precision: Array, found: Array, gradient: Array
+) -> float:
+    """The true log prior of the coefficients given θ. Writes its gradient."""
+    total = _block_priors(
+        prior.blocks, prior.block_priors, beta, precision, found[SPREAD], gradient
+    )
+    if prior.form == ORDINAL_FORM:  # Each further threshold has the prior of the intercept.
+        row = prior.block_priors[prior.intercept]
+        first = prior.blocks[prior.intercept, 0]
+        for j in range(DISPERSION + 1, len(found)):
+            value, slope = log_density(row, beta[first] - found[j])
+            total, gradient[first] = total + value, gradient[first] + slope
+    return total
 
 
 @inlined
@@ -242,7 +292,7 @@ def place_each(
         if scales or not m:
             log_determinant = condition(guess, own, precisions[m], noise, root, mean, arguments)
         place(guess, root, mean, points[m][scales:], change, betas[m])
-        total = coefficient_prior(prior, betas[m], precisions[m], found[m, SPREAD], gradient)
+        total = coefficient_prior(prior, betas[m], precisions[m], found[m], gradient)
         if prior.gaussian:
             total += gaussian_fit(own, change, noise, gradient)
         out[m] = total + found[m, LOG_PRIOR] - log_determinant

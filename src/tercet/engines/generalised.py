@@ -14,15 +14,14 @@ from tercet.engines.pattern import Pattern, make_pattern
 from tercet.engines.problem import NEARLY_ZERO, Estimate, Surface, on_boundary, surface_at
 from tercet.engines.quadrature import NODE_COUNTS, Groups, Quadrature, sort_into_groups
 from tercet.engines.reduction import effects_from, weighted_gram
-from tercet.engines.rows import Rows, row_derivatives
-from tercet.engines.separation import Separation
+from tercet.engines.rows import STUDENT, Rows, row_derivatives
 
 
 class Integrator(Protocol):
-    def value(self, base: Array, factor: Array, dispersion: float) -> float:
+    def value(self, base: Array, factor: Array, nuisance: Array) -> float:
         """The log-likelihood, given the linear predictor without group effects."""
 
-    def __call__(self, base: Array, factor: Array, dispersion: float) -> tuple[float, Array, Array]:
+    def __call__(self, base: Array, factor: Array, nuisance: Array) -> tuple[float, Array, Array]:
         """The same, with its derivatives in that predictor and in Λ."""
 
 
@@ -30,59 +29,83 @@ class Integrator(Protocol):
 class _Ungrouped:
     rows: Rows
 
-    def value(self, base: Array, factor: Array, dispersion: float) -> float:
-        return row_derivatives(self.rows, base, dispersion)[0]
+    def value(self, base: Array, factor: Array, nuisance: Array) -> float:
+        return row_derivatives(self.rows, base, nuisance)[0]
 
-    def __call__(self, base: Array, factor: Array, dispersion: float) -> tuple[float, Array, Array]:
-        return *row_derivatives(self.rows, base, dispersion)[:2], factor
+    def __call__(self, base: Array, factor: Array, nuisance: Array) -> tuple[float, Array, Array]:
+        return *row_derivatives(self.rows, base, nuisance)[:2], factor
 
 
 class LogLikelihood:
-    """As a function of a chart's coordinates, the dispersion if any, and the coefficients."""
+    """As a function of a chart's coordinates, any dispersion, any extras, and the coefficients.
+
+    All but the extras are in multiples of the problem's unit. A Student's df are 2/sin²(extra).
+    """
 
     def __init__(self, problem: "GeneralisedProblem", chart: Chart) -> None:
         self.problem, self.chart, self.integrator = problem, chart, problem.integrator()
-        self.scales = chart.size + problem.dispersed
+        self.angled, self.extras = problem.rows.form == STUDENT, len(problem.rough) - 1
+        self.scales = chart.size + problem.dispersed + self.extras
+        # Those that symmetry makes stationary at zero.
+        self.even = chart.size + problem.dispersed + self.angled
         size, rows = problem.design.shape
         self.patience = max(8, size) if chart.size else 1 if rows * size**2 < 1e6 else 5
+        self.patience = max(self.patience, self.extras)
 
     def pack(self, estimate: Estimate) -> Array:
-        dispersion = [estimate.dispersion] * self.problem.dispersed
-        coordinates = self.chart.coordinates(estimate.factor)
-        return np.concatenate([coordinates, dispersion, estimate.coefficients])
+        unit, extra = self.problem.unit, estimate.extra
+        dispersion = [estimate.dispersion / unit] * self.problem.dispersed
+        coordinates = self.chart.coordinates(estimate.factor / unit)
+        extra = np.arcsin(np.sqrt(2 * extra)) if self.angled else extra
+        return np.concatenate([coordinates, dispersion, extra, estimate.coefficients / unit])
 
-    def unpack(self, x: Array) -> tuple[Array, Array, float]:
-        base = x[self.scales :] @ self.problem.design + self.problem.offset
-        dispersion = abs(float(x[self.chart.size])) if self.problem.dispersed else 0.0
-        return base, self.chart.factors(x[None, : self.chart.size])[0], dispersion
+    def nuisance(self, x: Array) -> Array:
+        values = np.zeros(1 + self.extras)
+        values[not self.problem.dispersed :] = x[self.chart.size : self.scales]
+        values[0] = abs(values[0]) * self.problem.unit
+        if self.angled:
+            values[1] = np.sin(values[1]) ** 2 / 2
+        return values
+
+    def unpack(self, x: Array) -> tuple[Array, Array, Array]:
+        problem = self.problem
+        base = (problem.unit * x[self.scales :]) @ problem.design + problem.offset
+        factor = problem.unit * self.chart.factors(x[None, : self.chart.size])[0]
+        return base, factor, self.nuisance(x)
 
     def __call__(self, x: Array) -> tuple[float, Array]:
-        base, factor, dispersion = self.unpack(x)
-        value, scores, in_factor = self.integrator(base, factor, dispersion)
+        base, factor, nuisance = self.unpack(x)
+        value, scores, in_factor = self.integrator(base, factor, nuisance)
         gradient, at = np.zeros(len(x)), self.chart.size
         if not value > -1e290:
             return -np.inf, gradient
         gradient[self.scales :] = self.problem.design @ scores
         if at:
             gradient[:at] = self.chart.pull_back(x[:at], in_factor)
-        if self.problem.dispersed:
-            step = 1e-4 * max(dispersion, 1e-2)
-            up, down = (self.integrator.value(base, factor, x[at] + h) for h in (step, -step))
-            gradient[at] = (up - down) / (2 * step)
-        return value, gradient
+        gradient *= self.problem.unit
+        for j in range(at, self.scales):
+            step = np.zeros(len(x))
+            step[j] = 1e-4 * max(abs(x[j]), 1e-2) if j == at and self.problem.dispersed else 1e-4
+            up, down = (
+                self.integrator.value(base, factor, self.nuisance(x + h)) for h in (step, -step)
+            )
+            gradient[j] = (up - down) / (2 * step[j])
+        return (value, gradient) if np.isfinite(gradient).all() else (-np.inf, np.zeros(len(x)))
 
     def curvature(self, x: Array, central: bool = False) -> Array:
         """By differences of the gradient, except among coefficients without groups."""
-        differenced = len(x) if self.chart.size else self.scales
+        problem, differenced = self.problem, len(x) if self.chart.size else self.scales
         matrix = np.empty((len(x), len(x)))
         if not self.chart.size:
-            base, _, dispersion = self.unpack(x)
-            weights = row_derivatives(self.problem.rows, base, dispersion)[2]
-            matrix[differenced:, differenced:] = weighted_gram(self.problem.design, weights)
+            base, _, nuisance = self.unpack(x)
+            weights = row_derivatives(problem.rows, base, nuisance)[2] * problem.unit**2
+            matrix[differenced:, differenced:] = weighted_gram(problem.design, weights)
         here = self(x)[1] if differenced and not central else 0.0
         for j in range(differenced):
             step = np.zeros(len(x))
-            step[j] = 1e-4 * max(abs(x[j]), 0.1) if j < self.scales else 1e-5
+            step[j] = (
+                1e-4 * max(abs(x[j]), 1 if j >= self.even else 0.1) if j < self.scales else 1e-5
+            )
             behind = self(x - step)[1] if central else here
             matrix[j] = (behind - self(x + step)[1]) / ((1 + central) * step[j])
         matrix[differenced:, :differenced] = matrix[:differenced, differenced:].T
@@ -94,7 +117,9 @@ class LogLikelihood:
     def loosen(self, x: Array) -> Array:
         x = self.chart.loosened(x)
         if self.problem.dispersed and abs(x[self.chart.size]) < NEARLY_ZERO:
-            x[self.chart.size] = 0.1
+            x[self.chart.size] = min(0.1, self.problem.rough[0] / self.problem.unit)
+        if self.angled and abs(np.sin(2 * x[self.even - 1])) < NEARLY_ZERO:
+            x[self.even - 1] += 0.1 * np.cos(2 * x[self.even - 1])
         return x
 
 
@@ -104,6 +129,8 @@ class GeneralisedProblem:
     design: Array
     offset: Array
     guess: Array  # A rough linear predictor for each row.
+    rough: Array  # Likewise, the nuisance parameters.
+    unit: float = 1.0  # A large change in the linear predictor.
     dispersed: bool
     pattern: Pattern
     block_of: Indices
@@ -112,6 +139,12 @@ class GeneralisedProblem:
 
     def restricted(self, columns: Array) -> Self:
         return replace(self, design=columns.T @ self.design)
+
+    def positive(self, weights: Array) -> Array:
+        """Observed information, made fit to be the weights of a Gaussian stand-in."""
+        return (
+            weights if self.rows.log_concave else np.maximum(weights, 0.01 * np.abs(weights).mean())
+        )
 
     def ungrouped(self) -> Self:
         pattern = make_pattern([], [], len(self.offset))
@@ -134,14 +167,14 @@ class GeneralisedProblem:
         return Laplace(self.rows, self.pattern)
 
     def enough_nodes(
-        self, coefficients: Array, factor: Array, dispersion: float, tolerance: float
+        self, coefficients: Array, factor: Array, nuisance: Array, tolerance: float
     ) -> int:
         """The fewest nodes that agree, at this point, with the next two counts on the list."""
         base = coefficients @ self.design + self.offset
         tolerance = max(tolerance, 2e-8 * len(base))
         values: list[float] = []
         for nodes in NODE_COUNTS:
-            values.append(Quadrature(self.groups, nodes).value(base, factor, dispersion))
+            values.append(Quadrature(self.groups, nodes).value(base, factor, nuisance))
             if len(values) > 2 and np.ptp(values[-3:]) < tolerance:
                 return NODE_COUNTS[len(values) - 3]
         return NODE_COUNTS[-1]
@@ -150,8 +183,8 @@ class GeneralisedProblem:
         # The design is orthonormal, so this is least squares.
         coefficients = self.design @ (self.guess - self.offset) / len(self.offset)
         return Estimate(
-            loglik=-np.inf, coefficients=coefficients, factor=0.5 * np.eye(len(self.block_of)),
-            dispersion=0.5, converged=False,
+            loglik=-np.inf, coefficients=coefficients, factor=0.5 * self.unit * np.eye(len(self.block_of)),
+            dispersion=self.rough[0], extra=self.rough[1:], converged=False,
         )  # fmt: skip
 
     def fit(self, start: Estimate | None = None) -> Estimate:
@@ -159,39 +192,25 @@ class GeneralisedProblem:
         found = maximise(objective, objective.loosen(objective.pack(start or self._first_guess())))
         if start is not None and not found.converged:
             return self.fit()
-        found = on_boundary(objective, found, objective.scales)
-        _, factor, dispersion = objective.unpack(found.x)
+        found = on_boundary(objective, found, objective.even)
+        _, factor, nuisance = objective.unpack(found.x)
+        coefficients = self.unit * found.x[objective.scales :]
         return Estimate(
-            loglik=found.value, coefficients=found.x[objective.scales :], factor=factor,
-            dispersion=dispersion, converged=found.converged,
+            loglik=found.value, coefficients=coefficients, factor=factor, dispersion=nuisance[0],
+            extra=nuisance[1:], converged=found.converged,
         )  # fmt: skip
 
     def surface(self, estimate: Estimate, chart: Chart) -> Surface:
         objective = LogLikelihood(self, chart)
-        return surface_at(objective, objective.pack(estimate))
+        return surface_at(objective, objective.pack(estimate), self.unit)
 
     def information(self, estimate: Estimate) -> Array:
-        """Observed, for all parameters, the coefficients last."""
+        """Observed, for all parameters, as `LogLikelihood` scales them."""
         objective = LogLikelihood(self, Chart(self.block_of))
         return objective.curvature(objective.pack(estimate), central=True)
 
     def group_effects(self, estimate: Estimate) -> Array:
         laplace = Laplace(self.rows, self.pattern)
         base = estimate.coefficients @ self.design + self.offset
-        laplace.value(base, estimate.factor, estimate.dispersion)
+        laplace.value(base, estimate.factor, estimate.nuisance)
         return effects_from(self.pattern, estimate.factor, laplace.mode)
-
-    def separation(self, estimate: Estimate) -> Separation:
-        """Only the fixed effects matter, so call this on a model without groups.
-
-        Rows fitted perfectly say nothing more, and the rest may leave some directions free.
-        """
-        base = estimate.coefficients @ self.design + self.offset
-        _, scores, weights = row_derivatives(self.rows, base, estimate.dispersion)
-        perfect = np.abs(scores) + weights < 1e-7
-        directions = np.empty((len(self.design), 0))
-        if perfect.any():
-            values, vectors = np.linalg.eigh(weighted_gram(self.design, 1.0 - perfect))
-            directions = vectors[:, values < 1e-12 * len(base)]
-        signs = np.where(self.rows.y[perfect] > 0, 1.0, -1.0)
-        return Separation(directions, directions.T @ self.design[:, perfect] * signs)

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.arrays import Array, Indices
+from tercet.engines.arithmetic import LOG_ROOT_2PI
 from tercet.engines.compiled import inner, kernel
 from tercet.engines.dense import dot, solve_forward
 from tercet.engines.density import (
+    CONSTANT,
     DISPERSION,
     LOG_PRIOR,
     NOISE,
-    SPREAD,
     Guess,
     coefficient_prior,
     condition,
@@ -28,7 +29,7 @@ from tercet.engines.density import (
 from tercet.engines.pattern import Pattern
 from tercet.engines.proposal import Proposal, transform
 from tercet.engines.reduction import Products, eliminate
-from tercet.engines.rows import LOG_ROOT_2PI, Rows, evaluate_rows, linear_predictor, normaliser
+from tercet.engines.rows import Rows, evaluate_rows, linear_predictor, normaliser
 from tercet.engines.sparse import (
     add_effects,
     copy,
@@ -44,7 +45,6 @@ ETA, VALUE, SCORE, WEIGHT = range(4)  # Rows of `by_row`.
 SPHERICAL, EFFECTS, SPARE = range(3)  # Rows of `by_effect`.
 CHANGE, BETA, SLOPE, POINT = range(3, 7)  # Rows of `small`, after the proposal's three.
 POSITION, GRADIENT, TRIAL, TRIAL_GRADIENT, MOMENTUM = range(5)  # Rows of `state`.
-CONSTANT = 4  # After the entries that `unpack` finds.
 STEP, STRIDE = range(2)  # Entries of `tuning`.
 MOST_STEPS = 150
 
@@ -101,7 +101,7 @@ def _prepare(model: Model, work: Work, side: int, scores: Array) -> None:
     if model.prior.gaussian:
         constant = model.constant - model.n * (math.log(found[NOISE]) + LOG_ROOT_2PI)
     else:
-        constant = normaliser(model.rows, found[DISPERSION])
+        constant = normaliser(model.rows, found[DISPERSION:])
     found[CONSTANT] = constant + found[LOG_PRIOR] - log_determinant + len(point) * LOG_ROOT_2PI
 
 
@@ -123,9 +123,9 @@ def _fit_rows(model: Model, work: Work, side: int, z: Array, gradient: Array) ->
     for k in range(len(u)):
         effects[k] *= noise
     add_effects(pattern, effects, by_row[ETA])
-    dispersion = work.found[side, DISPERSION]
+    nuisance = work.found[side][DISPERSION:]
     value = evaluate_rows(
-        model.rows, first, by_row[ETA], dispersion, by_row[VALUE], by_row[SCORE], by_row[WEIGHT]
+        model.rows, first, by_row[ETA], nuisance, by_row[VALUE], by_row[SCORE], by_row[WEIGHT]
     )
     sum_by_effect(pattern, by_row[SCORE], spare)
     scale_effects(pattern, work.transposed[side], spare, gradient)
@@ -147,7 +147,7 @@ def _residual(model: Model, work: Work, side: int, scores: Array, gradient: Arra
     change, beta, slope = small[CHANGE][:size], small[BETA][:size], small[SLOPE][:size]
     total = found[CONSTANT] + transform(model.proposal, scores, point, small)
     place(model.guess, work.root[side], work.vectors[side, 1], point[scales:], change, beta)
-    total += coefficient_prior(model.prior, beta, work.vectors[side, 0], found[SPREAD], slope)
+    total += coefficient_prior(model.prior, beta, work.vectors[side, 0], found, slope)
     if model.prior.gaussian:
         total += gaussian_fit(work.reduced[side], change, found[NOISE], slope)
     else:

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from tercet.arrays import Array, Indices
+from tercet.engines.arithmetic import LOG_ROOT_2PI
 from tercet.engines.compiled import kernel
 from tercet.engines.proposal import Proposal, fit_proposal, propose
-from tercet.engines.rows import LOG_ROOT_2PI
 from tercet.engines.sampler import CHAINS, Plan, Sample, log_mean_exp, stream
 from tercet.engines.target import Target
 from tercet.engines.threads import check_stop, run_all

@@ -9,7 +9,7 @@ from tercet.arrays import Array, Indices
 from tercet.engines.compiled import inner, kernel
 from tercet.engines.dense import dot, lapack_arguments
 from tercet.engines.pattern import Pattern, factorisation_cost
-from tercet.engines.rows import Rows, evaluate_rows, normaliser, weight_slopes
+from tercet.engines.rows import STUDENT, Rows, evaluate_rows, normaliser, weight_slopes
 from tercet.engines.sparse import (
     add_effects,
     cell_products,
@@ -46,7 +46,7 @@ def _joint(
     pattern: Pattern,
     base: Array,
     factor: Array,
-    dispersion: float,
+    nuisance: Array,
     u: Array,
     work: Work,
 ) -> float:
@@ -56,7 +56,7 @@ def _joint(
     add_effects(pattern, work.by_effect[SPARE], by_row[ETA])
     first = np.int64(0)
     value = evaluate_rows(
-        rows, first, by_row[ETA], dispersion, by_row[0], by_row[SCORE], by_row[WEIGHT]
+        rows, first, by_row[ETA], nuisance, by_row[0], by_row[SCORE], by_row[WEIGHT]
     )
     return value + pull_to_prior(pattern, u, work.by_effect[SPARE])
 
@@ -68,18 +68,27 @@ def _newton_steps(
     base: Array,
     factor: Array,
     transposed: Array,
-    dispersion: float,
+    nuisance: Array,
     work: Work,
     steps: int,
 ) -> tuple[float, bool]:
     """Move u towards its mode. Returns the Laplace value, and whether the mode was reached."""
     u, trial, step = work.by_effect[MODE], work.by_effect[TRIAL], work.by_effect[STEP]
-    value = _joint(rows, pattern, base, factor, dispersion, u, work)
-    for _ in range(steps):
-        cell_products(pattern, work.by_row[WEIGHT], work.products)
-        log_determinant = factorise_effects(
-            pattern, work.products, factor, work.values, work.arguments
-        )
+    value = _joint(rows, pattern, base, factor, nuisance, u, work)
+    for taken in range(steps):
+        weights, scores, log_determinant = work.by_row[WEIGHT], work.by_row[SCORE], math.nan
+        # An outlier makes a peak of its own, so a Student's first step is a normal model's.
+        cold = rows.form == STUDENT and not taken and not dot(u, u)
+        for i in range(len(base) if cold else 0):
+            weights[i], scores[i] = nuisance[0] ** -2, (rows.y[i] - base[i]) * nuisance[0] ** -2
+        for _ in range(2):  # Away from the mode, negative weights can leave no factor.
+            if math.isnan(log_determinant):
+                cell_products(pattern, weights, work.products)
+                log_determinant = factorise_effects(
+                    pattern, work.products, factor, work.values, work.arguments
+                )
+            for i in range(len(base) if math.isnan(log_determinant) else 0):
+                weights[i] = abs(weights[i])
         sum_by_effect(pattern, work.by_row[SCORE], work.by_effect[SPARE])
         scale_effects(pattern, transposed, work.by_effect[SPARE], step)
         pull_to_prior(pattern, u, step)
@@ -87,13 +96,14 @@ def _newton_steps(
         gain = dot(step, step)
         solve_upper(pattern, work.values, step)
         # The determinant's error is of first order in the step, so the step must be tiny.
-        if not gain > 1e-23 * len(base) or dot(step, step) < 1e-22 * len(u):
-            return value - log_determinant + normaliser(rows, dispersion), True
-        length, before = 1.0, value
+        settled = not gain > 1e-23 * len(base) or dot(step, step) < 1e-22 * len(u)
+        if settled and not cold:
+            return value - log_determinant + normaliser(rows, nuisance), True
+        length, before = 1.0, -math.inf if cold else value
         while True:
             for j in range(len(u)):
                 trial[j] = u[j] + length * step[j]
-            value = _joint(rows, pattern, base, factor, dispersion, trial, work)
+            value = _joint(rows, pattern, base, factor, nuisance, trial, work)
             if value >= before - 1e-9 * (1 + abs(before)):
                 break
             length /= 4
@@ -109,7 +119,7 @@ def _gradient(
     pattern: Pattern,
     factor: Array,
     transposed: Array,
-    dispersion: float,
+    nuisance: Array,
     work: Work,
     scores: Array,
     in_factor: Array,
@@ -124,7 +134,7 @@ def _gradient(
     u, adjoint, spare = work.by_effect[MODE], work.by_effect[STEP], work.by_effect[SPARE]
     copy(work.values, work.inverse)
     invert_on_pattern(pattern, work.inverse, spare, work.arguments)
-    weight_slopes(rows, np.int64(0), by_row[ETA], dispersion, by_row, by_row[SLOPE])
+    weight_slopes(rows, np.int64(0), by_row[ETA], nuisance, by_row, by_row[SLOPE])
     scaled, pulled = small[0], small[1]
     for a in range(effects):
         fill(in_factor[a], 0.0)
@@ -174,18 +184,18 @@ class Laplace:
             np.empty(pattern.slot.shape), np.empty(entries), np.empty(entries), lapack_arguments(),
         )  # fmt: skip
         cost = factorisation_cost(pattern) + 20 * pattern.z.size
-        self.steps = int(np.clip(LONGEST_CALL / cost, 1, MOST_STEPS))
+        self.steps = int(np.clip(LONGEST_CALL / cost, 2, MOST_STEPS))
 
     @property
     def mode(self) -> Array:
         return self.work.by_effect[MODE]
 
-    def value(self, base: Array, factor: Array, dispersion: float) -> float:
+    def value(self, base: Array, factor: Array, nuisance: Array) -> float:
         transposed = np.ascontiguousarray(factor.T)
         for _ in range(2):  # The last mode can be a hopeless start; zero is the second.
             for _ in range(MOST_STEPS // self.steps):
                 value, done = _newton_steps(
-                    self.rows, self.pattern, base, factor, transposed, dispersion, self.work,
+                    self.rows, self.pattern, base, factor, transposed, nuisance, self.work,
                     self.steps,
                 )  # fmt: skip
                 if done:
@@ -195,12 +205,12 @@ class Laplace:
             self.mode[:] = 0
         return -math.inf
 
-    def __call__(self, base: Array, factor: Array, dispersion: float) -> tuple[float, Array, Array]:
-        value = self.value(base, factor, dispersion)
+    def __call__(self, base: Array, factor: Array, nuisance: Array) -> tuple[float, Array, Array]:
+        value = self.value(base, factor, nuisance)
         scores, in_factor = np.zeros_like(base), np.zeros_like(factor)
         if math.isfinite(value):
             _gradient(
-                self.rows, self.pattern, factor, np.ascontiguousarray(factor.T), dispersion,
+                self.rows, self.pattern, factor, np.ascontiguousarray(factor.T), nuisance,
                 self.work, scores, in_factor, np.empty((2, len(factor))),
             )  # fmt: skip
         return value, scores, in_factor

@@ -79,6 +79,8 @@ class Markov:
         points, betas = np.array([r.points for r in runs]), np.concatenate([r.betas for r in runs])
         flat, proposal = points.reshape(-1, target.size), transitions.proposal
         fitted = target.scales if number < 3 else target.active if number == 3 else 0
+        if number < 3 and len(target.prior.extra_map):  # The coefficients move with the extras.
+            fitted = target.size
         if fitted and flat[:, :fitted].std(axis=0).min() > 0:
             effective = _effective_draws(points[..., :fitted])
             proposal = fit_proposal(flat, np.ones(len(flat)), effective, fitted)

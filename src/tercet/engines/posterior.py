@@ -116,15 +116,15 @@ class Posterior:
                 target.unpack(sample.points[chain, kept]),
             )
             effects = np.empty((len(kept), size))
-            draws = zip(sample.betas[chain, kept], scales.factors, scales.dispersions, strict=True)
-            for row, (beta, factor, dispersion) in zip(effects, draws, strict=True):
+            draws = zip(sample.betas[chain, kept], scales.factors, scales.nuisances, strict=True)
+            for row, (beta, factor, nuisance) in zip(effects, draws, strict=True):
                 check_stop()
                 if isinstance(problem, GaussianProblem):
-                    row[:] = problem.effects_given(beta, factor, dispersion, rng.normal(size=size))
+                    row[:] = problem.effects_given(beta, factor, nuisance[0], rng.normal(size=size))
                 else:
                     base = beta @ problem.design + problem.offset
                     quadrature = Quadrature(problem.groups, target.nodes)
-                    row[:] = quadrature.draw(base, factor[0, 0], dispersion, rng)
+                    row[:] = quadrature.draw(base, factor[0, 0], nuisance, rng)
             return effects
 
         return np.array(run_all(draw_chain, range(CHAINS), cost * count * (cost > 1e5))), kept

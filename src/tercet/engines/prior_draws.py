@@ -1,12 +1,13 @@
 """Draws from the prior tables. Each step inverts one of the densities in density.py."""
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
-from tercet.arrays import Array
+from tercet.arrays import Array, Indices
 from tercet.engines.density import SPREAD
 from tercet.engines.target import Scales, Target
 from tercet.models.distributions import Shape
+from tercet.models.families import Form
 from tercet.models.prior_tables import (
     ABSOLUTE,
     LOCATION,
@@ -49,35 +50,68 @@ def _log_scales(row: Array, count: int, rng: np.random.Generator) -> Array:
     return np.log(np.clip(_draws(row, count, rng), 1e-100, 1e100)) / row[POWER]
 
 
-def _theta(prior: PriorTables, dispersion: float, count: int, rng: np.random.Generator) -> Array:
+def _coefficients(
+    blocks: Indices, rows: Array, theta: Array, spread: Array, held: Array, rng: np.random.Generator
+) -> Array:
+    count, betas = len(spread), np.tile(held, (len(spread), 1))
+    for (first, size, kind, position), row in zip(blocks, rows, strict=False):
+        if kind >= RELATIVE:
+            mixed = kind == MIXED
+            g = np.exp(theta[:, position]) if mixed else row[A] / rng.chisquare(row[A], count)
+            sd = spread * np.sqrt(g)
+            betas[:, first : first + size] = sd[:, None] * rng.standard_normal((count, size))
+        elif _is_proper(row):
+            betas[:, first] = _draws(row, count, rng)
+    return betas
+
+
+def _extras(prior: PriorTables, count: int, rng: np.random.Generator) -> Array:
+    """Their part of θ, by columns. An ordinal response's is filled in with its intercept."""
+    if prior.form == Form.STUDENT:
+        return _log_scales(prior.extra_priors[0], count, rng)[None]
+    spread, zeros = np.full(count, np.pi / np.sqrt(3)), np.zeros(len(prior.extra_map))
+    return _coefficients(prior.extra_blocks, prior.extra_priors, zeros, spread, zeros, rng).T
+
+
+def _theta(target: Target, dispersion: float, count: int, rng: np.random.Generator) -> Array:
+    prior = target.prior
     others = [
         _log_scales(row, count, rng) if _is_proper(row) else np.full(count, np.log(dispersion))
         for row in prior.other_priors
     ]
     sds: list[Array] = []
+    extras = _extras(prior, count, rng)
+    # With no group variance, the spread is s₀.
+    bare = np.column_stack([np.full((count, target.variances), -100.0), *others, *extras])
+    log_unit = np.log(target.unpack(bare).found[:, SPREAD])
     for (_, size), row, alpha in zip(
         prior.parts, prior.part_priors, prior.part_concentration, strict=True
     ):
-        log_sd = _log_scales(row, count, rng) - (others[0] if row[ABSOLUTE] else 0)
+        log_sd = _log_scales(row, count, rng) - row[ABSOLUTE] * log_unit
         sds.extend(log_sd + np.log(size * rng.dirichlet([alpha] * size, count).T) / 2)
+    if len(prior.lambda_prior):
+        a, b = prior.lambda_prior[:2] + 1
+        log_odds = special.logit(rng.beta(a, b, count))
+        if prior.angled:
+            sds.append(log_odds / 2)
+        else:
+            total = np.logaddexp(2 * sds[-2], 2 * sds[-1])
+            sds[-2:] = [(total + special.log_expit(side * log_odds)) / 2 for side in (1, -1)]
     beta_draws = (rng.beta(b, b, count).clip(1e-15, 1 - 1e-15) for b, _ in prior.correlations)
     angles = [np.arctanh(2 * draws - 1) for draws in beta_draws]
-    return np.column_stack([np.empty((count, 0)), *sds, *angles, *others])
+    return np.column_stack([np.empty((count, 0)), *sds, *angles, *others, *extras])
 
 
 def draw_prior(
     target: Target, held: Array, dispersion: float, count: int, rng: np.random.Generator
 ) -> tuple[Array, Scales]:
     """Coefficients and scales. Those with improper priors stay at `held` and `dispersion`."""
-    prior, betas = target.prior, np.tile(held, (count, 1))
-    theta = _theta(prior, dispersion, count, rng)
-    scales = target.unpack(theta)
-    for (first, size, kind, position), row in zip(prior.blocks, prior.block_priors, strict=True):
-        if kind >= RELATIVE:
-            mixed = kind == MIXED
-            g = np.exp(theta[:, position]) if mixed else row[A] / rng.chisquare(row[A], count)
-            sd = scales.found[:, SPREAD] * np.sqrt(g)
-            betas[:, first : first + size] = sd[:, None] * rng.standard_normal((count, size))
-        elif _is_proper(row):
-            betas[:, first] = _draws(row, count, rng)
-    return betas, scales
+    prior, theta = target.prior, _theta(target, dispersion, count, rng)
+    spread = target.unpack(theta).found[:, SPREAD]
+    betas = _coefficients(prior.blocks, prior.block_priors, theta, spread, held, rng)
+    row, gaps = prior.block_priors[prior.intercept], len(prior.extra_map)
+    if prior.form == Form.ORDINAL and _is_proper(row):  # Each is the intercept less a cut.
+        below = -np.sort(-np.array([_draws(row, count, rng) for _ in range(gaps + 1)]), axis=0)
+        betas[:, prior.blocks[prior.intercept, 0]] = below[0]
+        theta[:, theta.shape[1] - gaps :] = np.log(-np.diff(below, axis=0)).T
+    return betas, target.unpack(theta)

@@ -1,6 +1,6 @@
 """What the Gaussian and the generalised likelihoods have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, Self
 
 import numpy as np
@@ -20,6 +20,16 @@ class Estimate:
     factor: Array  # Λ, on the scale of the linear predictor.
     dispersion: float  # sigma, or 1/sqrt(shape), or 0.
     converged: bool
+    extra: Array = field(default_factory=lambda: np.empty(0))  # 1/df, cuts, or zero inflation's.
+
+    @property
+    def nuisance(self) -> Array:
+        return np.append(self.dispersion, self.extra)
+
+    def linear(self, size: int) -> Array:
+        """The coefficients, with as many extras before them as make up `size`."""
+        both = np.append(self.extra, self.coefficients)
+        return both[len(both) - size :]
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,7 +60,7 @@ class Profile:
         furthest = min(limit / self.length - side * self.centre, FAR + 2 * abs(self.centre))
         if furthest <= 0:
             return side * limit
-        inside, outside, reached = 0.0, math.inf, 0.0
+        inside, outside, reached, last_root = 0.0, math.inf, 0.0, 0.0
         distance = min(target * self.spread, furthest)
         x, path, inverse = self.best.x, side * self.path, self.inverse
         for _ in range(100):
@@ -68,9 +68,12 @@ class Profile:
             found = self._climb(self.centre + side * distance, start, inverse)
             root = math.sqrt(2 * max(self.best.value - found.value, 0.0))
             if root < target:
-                if distance >= furthest:
+                levelled = (
+                    root > 0.01 and abs(root - last_root) < 1e-4 and distance > 2 * inside > 20
+                )
+                if distance >= furthest or (levelled and math.isinf(limit)):
                     return side * limit
-                inside = distance
+                inside, last_root = distance, root
             else:
                 outside = distance
             slope = -side * float(found.gradient @ self.held) / max(root, 1e-12)
@@ -80,10 +83,11 @@ class Profile:
                 break
             if outside - inside < 1e-9 * distance:
                 break
-            if found.converged and not self.flat:
-                path = (found.x - x) / (distance - reached)
-                inverse = found.inverse
-            if found.converged and (root < target or not self.flat):
+            # A point far out, or on a plateau, is no guide to the way between.
+            steady = not self.flat and root < 1.5 * target and slope * distance > 0.2 * root
+            if found.converged and steady:
+                path, inverse = (found.x - x) / (distance - reached), found.inverse
+            if found.converged and (steady or root < target):
                 x, reached = found.x, distance
             if math.isinf(outside):
                 distance = min(proposal if proposal < 3 * distance else 3 * distance, furthest)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from tercet.arrays import Array
+from tercet.engines.arithmetic import exp
 from tercet.engines.compiled import inlined, kernel
-from tercet.engines.rows import exp
 
 _SCORES = np.array([-2.1, -0.7, 0.0, 0.7, 2.1])
 _LEAST_BEND = 0.02

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.special import roots_hermitenorm
 
 from tercet.arrays import Array, Indices
+from tercet.engines.arithmetic import LOG_ROOT_2PI, exp
 from tercet.engines.compiled import inner, kernel
 from tercet.engines.rows import (
     BLOCK,
-    LOG_ROOT_2PI,
+    STUDENT,
     Rows,
     evaluate_rows,
-    exp,
     linear_predictor,
     normaliser,
     weight_slopes,
@@ -49,13 +49,15 @@ def sort_into_groups(rows: Rows, codes: Indices) -> Groups:
     first_row = np.concatenate([[0], np.cumsum(np.bincount(codes))])
     runs = np.searchsorted(first_row, np.arange(0, len(codes), 2 * BLOCK))
     first_group = np.unique(np.append(runs, len(first_row) - 1))
-    ordered = rows._replace(y=rows.y[order], failures=rows.failures[order])
+    ordered = rows._replace(
+        y=rows.y[order], other=rows.other[order], inflation=rows.inflation.take(order, axis=1)
+    )
     return Groups(ordered, order, first_row, first_group, *_gauss_hermite(1))
 
 
 @inner
 def _evaluate(
-    rows: Rows, bounds: Indices, u: Array, sd: float, dispersion: float, by_row: Array
+    rows: Rows, bounds: Indices, u: Array, sd: float, nuisance: Array, by_row: Array
 ) -> None:
     """Evaluate a run's rows with each group's effect at sd × u."""
     first = bounds[0]
@@ -65,7 +67,7 @@ def _evaluate(
             by_row[ETA, i] = by_row[BASE, i] + shift
             i += np.uint64(1)
     eta = by_row[ETA][: bounds[-1] - first]
-    evaluate_rows(rows, first, eta, dispersion, by_row[VALUE], by_row[SCORE], by_row[WEIGHT])
+    evaluate_rows(rows, first, eta, nuisance, by_row[VALUE], by_row[SCORE], by_row[WEIGHT])
 
 
 @inner
@@ -79,20 +81,26 @@ def _group_sum(values: Array, bounds: Indices, g: int) -> float:
 
 @inner
 def _find_modes(
-    rows: Rows, bounds: Indices, sd: float, dispersion: float, by_row: Array, by_group: Array
+    rows: Rows, bounds: Indices, sd: float, nuisance: Array, by_row: Array, by_group: Array
 ) -> None:
     """Newton's method in a shrinking bracket, on log likelihood(sd × u) - u²/2."""
     mode = by_group[MODE]
     fill(mode, 0.0)
+    for g in range(len(bounds) - 1 if rows.form == STUDENT else 0):
+        # An outlier makes a peak of its own, so start from where a normal model would end.
+        gaps = -_group_sum(by_row[BASE], bounds, g)
+        for i in range(bounds[g], bounds[g + 1]):
+            gaps += rows.y[i]
+        mode[g] = sd * gaps / (nuisance[0] ** 2 + sd * sd * (bounds[g + 1] - bounds[g]))
     fill(by_group[LOW], -math.inf)
     fill(by_group[HIGH], math.inf)
-    fill(by_group[MOVE], 2.0 / (abs(sd) + 1e-3))
+    fill(by_group[MOVE], (abs(nuisance[0]) if rows.form == STUDENT else 2.0) / (abs(sd) + 1e-30))
     for _ in range(200):
-        _evaluate(rows, bounds, mode, sd, dispersion, by_row)
+        _evaluate(rows, bounds, mode, sd, nuisance, by_row)
         moving = False
         for g in range(len(bounds) - 1):
             by_group[PULL, g] = _group_sum(by_row[SCORE], bounds, g)
-            by_group[BEND, g] = 1 + sd * sd * _group_sum(by_row[WEIGHT], bounds, g)
+            by_group[BEND, g] = max(1 + sd * sd * _group_sum(by_row[WEIGHT], bounds, g), 0.1)
             step = (sd * by_group[PULL, g] - mode[g]) / by_group[BEND, g]
             if abs(step) > 1e-10 * (1 + abs(mode[g])):
                 moving = True
@@ -114,21 +122,21 @@ def _integrate(
     groups: Groups,
     bounds: Indices,
     sd: float,
-    dispersion: float,
+    nuisance: Array,
     by_row: Array,
     by_group: Array,
     scores: Array,
 ) -> float:
     """A run's log-likelihood. Unless `scores` is empty, also sum what its gradient needs."""
     count = len(bounds) - 1
-    _find_modes(groups.rows, bounds, sd, dispersion, by_row, by_group)
+    _find_modes(groups.rows, bounds, sd, nuisance, by_row, by_group)
     for moment in (TOTAL, LEAN, STRETCH, GROWTH):
         fill(by_group[moment], 0.0)
     mode, at, share = by_group[MODE], by_group[AT], by_group[SHARE]
     for k in range(len(groups.nodes)):
         for g in range(count):
             at[g] = mode[g] + groups.nodes[k] / math.sqrt(by_group[BEND, g])
-        _evaluate(groups.rows, bounds, at, sd, dispersion, by_row)
+        _evaluate(groups.rows, bounds, at, sd, nuisance, by_row)
         for g in range(count):
             share[g] = _group_sum(by_row[VALUE], bounds, g)
         for g in range(count):
@@ -153,7 +161,7 @@ def _value_and_gradient(
     groups: Groups,
     base: Array,
     sd: float,
-    dispersion: float,
+    nuisance: Array,
     by_row: Array,
     by_group: Array,
     scores: Array,
@@ -162,15 +170,15 @@ def _value_and_gradient(
 
     These are exact for any number of nodes: they follow the nodes as mode and curvature move.
     """
-    total, in_sd = normaliser(groups.rows, dispersion), 0.0
+    total, in_sd = normaliser(groups.rows, nuisance), 0.0
     fill(scores, 0.0)
     for run in range(len(groups.first_group) - 1):
         bounds = groups.first_row[groups.first_group[run] : groups.first_group[run + 1] + 1]
         first, size = bounds[0], bounds[-1] - bounds[0]
         copy(base[first:], by_row[BASE][:size])
-        total += _integrate(groups, bounds, sd, dispersion, by_row, by_group, scores)
-        _evaluate(groups.rows, bounds, by_group[MODE], sd, dispersion, by_row)
-        weight_slopes(groups.rows, first, by_row[ETA][:size], dispersion, by_row, by_row[SLOPE])
+        total += _integrate(groups, bounds, sd, nuisance, by_row, by_group, scores)
+        _evaluate(groups.rows, bounds, by_group[MODE], sd, nuisance, by_row)
+        weight_slopes(groups.rows, first, by_row[ETA][:size], nuisance, by_row, by_row[SLOPE])
         for g in range(len(bounds) - 1):
             mass, bend = by_group[TOTAL, g], by_group[BEND, g]
             in_log_width = 1 + by_group[STRETCH, g] / mass
@@ -194,20 +202,20 @@ def _log_likelihoods(
     offset: Array,
     betas: Array,
     sds: Array,
-    dispersions: Array,
+    nuisances: Array,
     by_row: Array,
     by_group: Array,
     out: Array,
 ) -> None:
     """The log-likelihood of many draws."""
     for m in range(len(out)):
-        out[m] = normaliser(groups.rows, dispersions[m])
+        out[m] = normaliser(groups.rows, nuisances[m])
     for run in range(len(groups.first_group) - 1):
         bounds = groups.first_row[groups.first_group[run] : groups.first_group[run + 1] + 1]
         base = by_row[BASE][: bounds[-1] - bounds[0]]
         for m in range(len(out)):
             linear_predictor(design, offset, bounds[0], betas[m], base)
-            out[m] += _integrate(groups, bounds, sds[m], dispersions[m], by_row, by_group, out[:0])
+            out[m] += _integrate(groups, bounds, sds[m], nuisances[m], by_row, by_group, out[:0])
 
 
 @kernel
@@ -215,7 +223,7 @@ def _draw_intercepts(
     groups: Groups,
     base: Array,
     sd: float,
-    dispersion: float,
+    nuisance: Array,
     by_row: Array,
     by_group: Array,
     uniforms: Array,
@@ -230,7 +238,7 @@ def _draw_intercepts(
         start, stop = groups.first_group[run], groups.first_group[run + 1]
         bounds = groups.first_row[start : stop + 1]
         copy(base[bounds[0] :], by_row[BASE][: bounds[-1] - bounds[0]])
-        _integrate(groups, bounds, sd, dispersion, by_row, by_group, out[:0])
+        _integrate(groups, bounds, sd, nuisance, by_row, by_group, out[:0])
         at, ceiling = by_group[AT], by_group[SHARE]
         for attempt in uniforms:
             for g in range(stop - start):
@@ -239,7 +247,7 @@ def _draw_intercepts(
                 ceiling[g] = 0.0 if spot <= 1 else math.log(spot - 1)
                 reach = width * (spot if spot <= 1 else 1 - ceiling[g])
                 at[g] = by_group[MODE, g] + (reach if attempt[1, start + g] < 0.5 else -reach)
-            _evaluate(groups.rows, bounds, at, sd, dispersion, by_row)
+            _evaluate(groups.rows, bounds, at, sd, nuisance, by_row)
             for g in range(stop - start):
                 if math.isnan(out[start + g]):
                     height = _group_sum(by_row[VALUE], bounds, g) - at[g] ** 2 / 2
@@ -255,38 +263,40 @@ class Quadrature:
         self.groups = groups._replace(nodes=nodes, log_weights=log_weights)
         self.longest = int(np.diff(groups.first_row[groups.first_group]).max())
         self.widest = int(np.diff(groups.first_group).max())
-        self.cost = (count + 6) * (3.0 * len(groups.order) + 4 * len(groups.first_row) + 30)
+        self.cost = (count + 6) * (
+            (1.8 + groups.rows.cost) * len(groups.order) + 4 * len(groups.first_row) + 30
+        )
 
     def _work(self) -> tuple[Array, Array]:
         return np.empty((10, self.longest)), np.empty((13, self.widest))
 
     def values(
-        self, design: Array, offset: Array, betas: Array, sds: Array, dispersions: Array
+        self, design: Array, offset: Array, betas: Array, sds: Array, nuisances: Array
     ) -> Array:
         """For many draws. The design and the offset must be in `groups.order`."""
         out = np.empty(len(betas))
-        _log_likelihoods(self.groups, design, offset, betas, sds, dispersions, *self._work(), out)
+        _log_likelihoods(self.groups, design, offset, betas, sds, nuisances, *self._work(), out)
         return out
 
-    def value(self, base: Array, factor: Array, dispersion: float) -> float:
+    def value(self, base: Array, factor: Array, nuisance: Array) -> float:
         no_design, no_beta = np.empty((0, len(base))), np.empty((1, 0))
         offset = base[self.groups.order]
-        return float(self.values(no_design, offset, no_beta, factor[0], np.array([dispersion]))[0])
+        return float(self.values(no_design, offset, no_beta, factor[0], nuisance[None])[0])
 
-    def __call__(self, base: Array, factor: Array, dispersion: float) -> tuple[float, Array, Array]:
+    def __call__(self, base: Array, factor: Array, nuisance: Array) -> tuple[float, Array, Array]:
         ordered, scores = np.empty((2, len(base)))
         value, in_sd = _value_and_gradient(
-            self.groups, base[self.groups.order], factor[0, 0], dispersion, *self._work(), ordered
+            self.groups, base[self.groups.order], factor[0, 0], nuisance, *self._work(), ordered
         )
         scores[self.groups.order] = ordered
         return value, scores, np.array([[in_sd]])
 
-    def draw(self, base: Array, sd: float, dispersion: float, rng: np.random.Generator) -> Array:
+    def draw(self, base: Array, sd: float, nuisance: Array, rng: np.random.Generator) -> Array:
         """One exact draw of every group's intercept."""
         effects, base = np.full(len(self.groups.first_row) - 1, np.nan), base[self.groups.order]
         for _ in range(20):  # A try succeeds one time in four.
             uniforms = rng.random((16, 3, len(effects)))
-            _draw_intercepts(self.groups, base, sd, dispersion, *self._work(), uniforms, effects)
+            _draw_intercepts(self.groups, base, sd, nuisance, *self._work(), uniforms, effects)
             if not np.isnan(effects).any():
                 break
         return effects

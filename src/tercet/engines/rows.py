@@ -1,4 +1,8 @@
-"""Each row's log-likelihood and its derivatives in the linear predictor."""
+"""The log-likelihood of many rows, and its derivatives in the linear predictor.
+
+`nuisance` holds the dispersion, then any extra parameters: a Student's 1/df, the coefficients of
+zero inflation, or an ordinal response's cuts, of which the first is the dispersion's zero.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,20 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.arrays import Array
-from tercet.engines.compiled import formula, inlined, inner, kernel
+from tercet.engines import row_formulas as one
+from tercet.engines.arithmetic import log_rising
+from tercet.engines.compiled import inlined, inner, kernel
+from tercet.engines.row_formulas import Found, shape_of
 from tercet.models.families import Form
 
-LOGIT, PROBIT, CLOGLOG, POISSON, NEGBIN = (
-    int(form) for form in (Form.LOGIT, Form.PROBIT, Form.CLOGLOG, Form.POISSON, Form.NEGBIN)
-)
-LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+_, LOGIT, PROBIT, CLOGLOG, POISSON, NEGBIN, GAMMA, BETA, STUDENT, ORDINAL = map(int, Form)
 BLOCK = 192  # Rows handled at a time, so that they stay in the fastest cache.
-
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(1, 13))
-_ATANH_SERIES = tuple(2 / k for k in range(1, 25, 2))
-# Adding this rounds to a whole number, and leaves it in the low bits with the exponent's bias.
-_ROUNDER = 1.5 * 2.0**52 + 1023
-
 
 Outputs = tuple[Array, Array, Array]
 
@@ -29,152 +27,122 @@ class Rows(NamedTuple):
 
     form: int
     y: Array
-    failures: Array  # For a Poisson response, log y.
+    other: Array  # Failures, frequencies or log y; for a beta response, log(1 - y) beside log y.
     constant: float  # The part of the log-likelihood that holds no parameter.
     distinct: Array  # Sorted distinct counts, for the negative binomial's gamma functions.
     repeats: Array
+    inflation: Array  # The columns that predict extra zeros × rows.
 
+    @property
+    def log_concave(self) -> bool:
+        return self.form not in (BETA, STUDENT) and not self.inflation.size
 
-@formula
-def _series(c: tuple[float, ...], x: float) -> float:
-    """A polynomial with 12 coefficients, grouped so that few steps wait for others (Estrin)."""
-    square = x * x
-    low = (c[0] + c[1] * x) + (c[2] + c[3] * x) * square
-    middle = (c[4] + c[5] * x) + (c[6] + c[7] * x) * square
-    high = (c[8] + c[9] * x) + (c[10] + c[11] * x) * square
-    return low + (middle + high * (square * square)) * (square * square)
-
-
-@formula
-def exp(x: float) -> float:
-    """exp(x) to rounding error, in arithmetic that SIMD can do: 2^k exp(x - k log 2)."""
-    x = min(max(x, -700.0), 700.0)
-    shifted = x * 1.4426950408889634 + _ROUNDER
-    k = shifted - _ROUNDER
-    remainder = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10
-    series = 1.0 + remainder * _series(_EXP_SERIES, remainder)
-    return series * np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
-
-
-@formula
-def _log1p(x: float) -> float:
-    """log(1 + x) for x in [0, 1], likewise: log v = 2 atanh((v - 1)/(v + 1)), with v near 1."""
-    halved = x > 0.41421356237
-    t = (x - 1.0 if halved else x) / (x + 3.0 if halved else x + 2.0)
-    return t * _series(_ATANH_SERIES, t * t) + (0.6931471805599453 if halved else 0.0)
-
-
-@formula
-def _logit(yes: float, no: float, eta: float) -> tuple[float, float, float]:
-    odds = exp(-abs(eta))
-    large = 1.0 / (1.0 + odds)
-    small = odds * large
-    value = -(yes + no) * _log1p(odds) - (no if eta > 0 else -yes) * eta
-    score = yes * small - no * large if eta > 0 else yes * large - no * small
-    return value, score, (yes + no) * small * large
-
-
-@formula
-def _probit_side(x: float) -> tuple[float, float, float]:
-    if x > -30:
-        tail = 0.5 * math.erfc(abs(x) / math.sqrt(2.0))
-        value = math.log1p(-tail) if x > 0 else math.log(tail)
-        ratio = exp(-0.5 * x * x - LOG_ROOT_2PI - value)
-    else:  # The continued fraction of Mills' ratio.
-        ratio = -x - 1 / (x + 2 / (x + 3 / (x + 4 / x)))
-        value = -0.5 * x * x - LOG_ROOT_2PI - math.log(ratio)
-    return value, ratio, ratio * (x + ratio)
-
-
-@formula
-def _probit(yes: float, no: float, eta: float) -> tuple[float, float, float]:
-    up = _probit_side(eta) if yes > 0 else (0.0, 0.0, 0.0)
-    down = _probit_side(-eta) if no > 0 else (0.0, 0.0, 0.0)
-    return yes * up[0] + no * down[0], yes * up[1] - no * down[1], yes * up[2] + no * down[2]
-
-
-@formula
-def _cloglog(yes: float, no: float, eta: float) -> tuple[float, float, float]:
-    hazard = exp(eta)
-    if yes == 0 or hazard > 700:
-        return -no * hazard, -no * hazard, no * hazard
-    chance = -math.expm1(-hazard)
-    ratio = hazard * exp(-hazard) / chance
-    weight = yes * ratio * max(hazard + ratio - 1, 0.0) + no * hazard
-    return (
-        yes * (math.log(chance) + min(eta + 700, 0.0)) - no * hazard,
-        yes * ratio - no * hazard,
-        weight,
-    )
-
-
-@formula
-def _poisson(y: float, log_y: float, eta: float) -> tuple[float, float, float]:
-    mean = exp(eta)  # The value is relative to its best, so that large counts do not cancel.
-    return y * (eta - log_y) + (y - mean), y - mean, mean
-
-
-@formula
-def _shape(dispersion: float) -> float:
-    # The dispersion is 1/sqrt(shape), so that the Poisson limit is an ordinary point.
-    return 1.0 / (dispersion * dispersion + 1e-15)
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds for each row."""
+        if self.form in (LOGIT, POISSON, NEGBIN):
+            return 7 if self.inflation.size else 1.2
+        return 130 if self.form == BETA else 35
 
 
 @inlined
-def _keep(found: tuple[float, float, float], i: int, outputs: Outputs, wanted: bool) -> float:
+def _keep(found: Found, i: int, outputs: Outputs, wanted: bool) -> float:
     if wanted:
         outputs[0][i], outputs[1][i], outputs[2][i] = found
     return found[0]
 
 
+@inner
+def _sum_one_by_one(
+    rows: Rows, first: int, eta: Array, nuisance: Array, outputs: Outputs, wanted: bool
+) -> float:
+    form, shape, total = rows.form, shape_of(nuisance[0]), 0.0
+    for i in range(len(eta)):
+        y, other = rows.y[first + i], rows.other[first + i]
+        if form == PROBIT:
+            found = one.probit(y, other, eta[i])
+        elif form == CLOGLOG:
+            found = one.cloglog(y, other, eta[i])
+        elif form == GAMMA:
+            found = one.gamma(y, other, shape, eta[i])
+        elif form == BETA:
+            found = one.beta(y, other, shape, eta[i])
+        elif form == STUDENT:
+            found = one.student(y, nuisance[0], 1 / (nuisance[1] + 1e-12), eta[i])
+        else:
+            found = one.ordinal(int(y), other, nuisance, eta[i])
+        total += _keep(found, i, outputs, wanted)
+    return total
+
+
+@inner
+def _sum_inflated(rows: Rows, first: int, eta: Array, nuisance: Array, outputs: Outputs) -> float:
+    y, other, log_odds, total = rows.y[first:], rows.other[first:], outputs[0][: len(eta)], 0.0
+    for i in range(len(eta)):
+        log_odds[i] = 0.0
+    for j in range(len(rows.inflation)):
+        column, coefficient = rows.inflation[j][first:], nuisance[1 + j]
+        for i in range(len(eta)):
+            log_odds[i] += coefficient * column[i]
+    shape, score, weight = shape_of(nuisance[0]), outputs[1], outputs[2]
+    shift, negbin = math.log(shape), rows.form == NEGBIN
+    for i in range(len(eta)):
+        count = (
+            one.logit(y[i], shape, eta[i] - shift)
+            if negbin
+            else one.poisson(y[i], other[i], eta[i])
+        )
+        value, score[i], weight[i] = one.inflated(count, y[i], log_odds[i])
+        log_odds[i] = value
+        total += value
+    return total
+
+
 @inlined
 def _sum_rows(
-    rows: Rows, first: int, eta: Array, dispersion: float, outputs: Outputs, wanted: bool
+    rows: Rows, first: int, eta: Array, nuisance: Array, outputs: Outputs, wanted: bool
 ) -> float:
-    """Where the outputs are not `wanted`, the compiler drops the work of finding them."""
-    y, failures, total = rows.y[first:], rows.failures[first:], 0.0
-    if rows.form == LOGIT:
+    """The commonest forms use SIMD. Outputs that are not `wanted` are compiled away."""
+    y, other, total = rows.y[first:], rows.other[first:], 0.0
+    if len(rows.inflation):
+        total = _sum_inflated(rows, first, eta, nuisance, outputs)
+    elif rows.form == LOGIT:
         for i in range(len(eta)):
-            total += _keep(_logit(y[i], failures[i], eta[i]), i, outputs, wanted)
+            total += _keep(one.logit(y[i], other[i], eta[i]), i, outputs, wanted)
     elif rows.form == NEGBIN:  # In eta, it is a binomial with `shape` failures.
-        shape = _shape(dispersion)
+        shape = shape_of(nuisance[0])
         shift = math.log(shape)
         for i in range(len(eta)):
-            total += _keep(_logit(y[i], shape, eta[i] - shift), i, outputs, wanted)
+            total += _keep(one.logit(y[i], shape, eta[i] - shift), i, outputs, wanted)
     elif rows.form == POISSON:
         for i in range(len(eta)):
-            total += _keep(_poisson(y[i], failures[i], eta[i]), i, outputs, wanted)
+            total += _keep(one.poisson(y[i], other[i], eta[i]), i, outputs, wanted)
     else:
-        for i in range(len(eta)):
-            row = y[i], failures[i], eta[i]
-            total += _keep(
-                _probit(*row) if rows.form == PROBIT else _cloglog(*row), i, outputs, wanted
-            )
+        total = _sum_one_by_one(rows, first, eta, nuisance, outputs, wanted)
     return total
 
 
 @kernel
 def evaluate_rows(
-    rows: Rows, first: int, eta: Array, dispersion: float, out: Array, score: Array, weight: Array
+    rows: Rows, first: int, eta: Array, nuisance: Array, out: Array, score: Array, weight: Array
 ) -> float:
     """Log-likelihoods (without `normaliser`), scores and observed information from row `first`."""
-    return _sum_rows(rows, first, eta, dispersion, (out, score, weight), np.bool_(True))
-
-
-@formula
-def _log_rising(base: float, steps: float) -> float:
-    """lgamma(base + steps) - lgamma(base), by Stirling's series where they would cancel."""
-    top = base + steps
-    if base < 1000:
-        return math.lgamma(top) - math.lgamma(base)
-    main = (base - 0.5) * math.log1p(steps / base) + steps * (math.log(top) - 1)
-    return main + (1 / top - 1 / base) / 12 - (1 / top**3 - 1 / base**3) / 360
+    return _sum_rows(rows, first, eta, nuisance, (out, score, weight), np.bool_(True))
 
 
 @kernel
-def normaliser(rows: Rows, dispersion: float) -> float:
+def normaliser(rows: Rows, nuisance: Array) -> float:
     """The part of the log-likelihood that does not depend on the linear predictor."""
-    shape = _shape(dispersion)
+    shape = shape_of(nuisance[0])
+    if rows.form == GAMMA:
+        return rows.constant + len(rows.y) * (shape * (math.log(shape) - 1) - math.lgamma(shape))
+    if rows.form == BETA:
+        return rows.constant + len(rows.y) * math.lgamma(shape)
+    if rows.form == STUDENT:
+        df = 1 / (nuisance[1] + 1e-12)
+        return len(rows.y) * (
+            log_rising(df / 2, 0.5) - math.log(df * math.pi * nuisance[0] ** 2) / 2
+        )
     total, term, reached = rows.constant, 0.0, 0.0
     for j in range(len(rows.distinct)):  # term = log[Γ(y + shape) / (Γ(shape) y!)]
         y = rows.distinct[j]
@@ -185,9 +153,9 @@ def normaliser(rows: Rows, dispersion: float) -> float:
                 reached += 1
             term += math.log(ratio)
         elif y > shape:
-            term = _log_rising(y + 1, shape - 1) - math.lgamma(shape)
+            term = log_rising(y + 1, shape - 1) - math.lgamma(shape)
         else:
-            term = _log_rising(shape, y) - math.lgamma(y + 1)
+            term = log_rising(shape, y) - math.lgamma(y + 1)
         reached = y
         total += rows.repeats[j] * term
     return total
@@ -218,38 +186,40 @@ def _log_likelihoods(
     design: Array,
     offset: Array,
     betas: Array,
-    dispersions: Array,
+    nuisances: Array,
     work: Array,
     out: Array,
 ) -> None:
     for m in range(len(out)):
-        out[m] = normaliser(rows, dispersions[m])
+        out[m] = normaliser(rows, nuisances[m])
     for first in range(0, len(offset), BLOCK):
         size = min(BLOCK, len(offset) - first)
         for j in range(len(design) + 1):
             column = design[j][first:] if j < len(design) else offset[first:]
             for i in range(size):
-                work[1 + j, i] = column[i]
+                work[4 + j, i] = column[i]
         for m in range(len(out)):
             eta = work[0][:size]
-            linear_predictor(work[1:], work[-1], np.int64(0), betas[m], work[0])
-            out[m] += _sum_rows(rows, first, eta, dispersions[m], (eta, eta, eta), np.bool_(False))
+            linear_predictor(work[4:], work[-1], np.int64(0), betas[m], work[0])
+            out[m] += _sum_rows(
+                rows, first, eta, nuisances[m], (work[1], work[2], work[3]), np.bool_(False)
+            )
 
 
 def log_likelihoods(
-    rows: Rows, design: Array, offset: Array, betas: Array, dispersions: Array
+    rows: Rows, design: Array, offset: Array, betas: Array, nuisances: Array
 ) -> Array:
     """Of many draws. Each block of rows is copied once, to memory aligned for SIMD."""
-    out, size = np.empty(len(betas)), (len(design) + 2) * BLOCK
+    out, size = np.empty(len(betas)), (len(design) + 5) * BLOCK
     memory = np.zeros(size + 8)
     work = memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(-1, BLOCK)
-    _log_likelihoods(rows, design, offset, betas, dispersions, work, out)
+    _log_likelihoods(rows, design, offset, betas, nuisances, work, out)
     return out
 
 
 @inner
 def weight_slopes(
-    rows: Rows, first: int, eta: Array, dispersion: float, work: Array, out: Array
+    rows: Rows, first: int, eta: Array, nuisance: Array, work: Array, out: Array
 ) -> None:
     """The derivative of the information in eta, by central differences. Uses 4 rows of `work`."""
     moved, step = work[0][: len(eta)], 1e-5
@@ -258,24 +228,33 @@ def weight_slopes(
     for side in (-step, step):
         for i in range(len(eta)):
             moved[i] = eta[i] + side
-        evaluate_rows(rows, first, moved, dispersion, work[1], work[2], work[3])
+        evaluate_rows(rows, first, moved, nuisance, work[1], work[2], work[3])
         for i in range(len(eta)):
             out[i] += work[3, i] / (2 * side)
 
 
-def make_rows(form: Form, y: Array, failures: Array, constant: float) -> Rows:
+def make_rows(
+    form: Form, y: Array, other: Array, constant: float, inflation: Array | None = None
+) -> Rows:
     distinct = repeats = np.empty(0)
     if form == NEGBIN:
         distinct, tally = np.unique(y, return_counts=True)
         repeats = tally.astype(float)
     elif form == POISSON:
-        failures = np.log(np.where(y > 0, y, 1.0))
-        constant += float(y @ (failures - 1))
-    return Rows(int(form), y, failures, constant, distinct, repeats)
+        other = np.log(np.where(y > 0, y, 1.0))
+        constant += float(y @ (other - 1))
+    elif form == GAMMA:
+        other = np.log(y)
+        constant -= float(other.sum())
+    elif form == BETA:
+        y, other = np.log(y), np.log1p(-y)
+        constant -= float((y + other).sum())
+    inflation = np.empty((0, len(y))) if inflation is None else np.ascontiguousarray(inflation)
+    return Rows(int(form), y, other, constant, distinct, repeats, inflation)
 
 
-def row_derivatives(rows: Rows, eta: Array, dispersion: float) -> tuple[float, Array, Array]:
+def row_derivatives(rows: Rows, eta: Array, nuisance: Array) -> tuple[float, Array, Array]:
     """The whole log-likelihood, and each row's score and observed information."""
     values, score, information = np.empty((3, len(eta)))
-    total = evaluate_rows(rows, 0, eta, dispersion, values, score, information)
-    return total + normaliser(rows, dispersion), score, information
+    total = evaluate_rows(rows, 0, eta, nuisance, values, score, information)
+    return total + normaliser(rows, nuisance), score, information

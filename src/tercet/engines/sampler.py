@@ -34,6 +34,13 @@ class Sample:
     betas: Array
     effects: Array | None = None  # From evenly spaced draws, if they were sampled.
 
+    def extras(self, kept: Indices | slice = slice(None)) -> Array:
+        """The nuisance parameters after the dispersion, chain after chain."""
+        points = np.ascontiguousarray(self.points[:, kept]).reshape(-1, self.points.shape[2])
+        if not len(self.target.prior.extra_map):
+            return np.empty((len(points), 0))
+        return self.target.unpack(points).nuisances[:, 1:]
+
     def factors_and_dispersions(self, kept: Indices | slice = slice(None)) -> tuple[Array, Array]:
         """Λ and the dispersion for these draws of each chain, chain after chain."""
         points = np.ascontiguousarray(self.points[:, kept]).reshape(-1, self.points.shape[2])

@@ -3,8 +3,15 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from tercet.arrays import Array, Mask
+from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.problem import Estimate
+from tercet.engines.reduction import weighted_gram
+from tercet.engines.rows import BETA, GAMMA, ORDINAL, STUDENT, row_derivatives
+
+CERTAIN = 16  # Log odds that only an infinite estimate reaches.
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,11 +24,15 @@ class Separation:
     def __bool__(self) -> bool:
         return self.directions.size > 0
 
+    def _along(self, contrasts: Array) -> Array:
+        """A contrast of the coefficients alone leaves out the extras that come before them."""
+        return self.directions[len(self.directions) - contrasts.shape[-1] :]
+
     def affects(self, contrasts: Array) -> Mask:
         """For each row, whether it is left without a finite estimate."""
         if not self:
             return np.zeros(contrasts.shape[:-1], bool)
-        free = np.linalg.norm(contrasts @ self.directions, axis=-1)
+        free = np.linalg.norm(contrasts @ self._along(contrasts), axis=-1)
         return free > 1e-5 * np.linalg.norm(contrasts, axis=-1)
 
     def unbounded_above(self, contrast: Array) -> bool:
@@ -30,8 +41,44 @@ class Separation:
             return False
         from scipy.optimize import nnls  # Slow to import, and seldom needed.
 
-        wanted = -contrast @ self.directions
+        wanted = -contrast @ self._along(contrast)
         wanted /= np.linalg.norm(wanted)
         # Rows that the free directions leave alone hold only rounding error.
         rows = self.rows[:, np.linalg.norm(self.rows, axis=0) > 1e-7]
         return bool(nnls(rows, wanted, maxiter=100 * len(wanted) + 3 * rows.shape[1])[1] > 1e-7)
+
+
+def _margins(problem: GeneralisedProblem, estimate: Estimate) -> tuple[Array, Array]:
+    """Linear functions of the extras and coefficients, and +1, -1 or 0 for each: whether its rows
+    are fitted perfectly by its being very high, or very low, or are not."""
+    rows, design, extras = problem.rows, problem.design, len(estimate.extra)
+    base = estimate.coefficients @ design + problem.offset
+    if rows.form == ORDINAL:  # Each row lies under one cut and over another.
+        categories, functions, ends = rows.y.astype(int), [], []
+        for cut, sign in ((categories, -1), (categories - 1, 1)):
+            real = (cut >= 0) & (cut <= extras)
+            functions.append(np.vstack([-np.eye(extras + 1)[1:, cut[real]], design[:, real]]))
+            ends.append(sign * (sign * (base[real] - estimate.nuisance[cut[real]]) > CERTAIN))
+        return np.hstack(functions), np.concatenate(ends)
+    _, scores, weights = row_derivatives(rows, base, estimate.nuisance)
+    end = np.where(rows.y > 0, 1, -1) * (np.abs(scores) + np.abs(weights) < 1e-7)
+    if not extras:
+        return design, end
+    log_odds = estimate.extra @ rows.inflation
+    inflated = np.where(np.abs(log_odds) > CERTAIN, np.sign(log_odds), 0)
+    return block_diag(rows.inflation, design), np.append(inflated, end)
+
+
+def find_separation(problem: GeneralisedProblem, estimate: Estimate) -> Separation:
+    """Only the fixed effects matter, so give a model without groups.
+
+    Rows fitted perfectly say nothing more, and the rest may leave some directions free.
+    """
+    if problem.rows.form in (GAMMA, BETA, STUDENT):
+        return Separation()
+    functions, ends = _margins(problem, estimate)
+    if not ends.any():
+        return Separation()
+    values, vectors = np.linalg.eigh(weighted_gram(functions, 1.0 * (ends == 0)))
+    directions = vectors[:, values < 1e-12 * len(ends)]
+    return Separation(directions, directions.T @ functions[:, ends != 0] * ends[ends != 0])

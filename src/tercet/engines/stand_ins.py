@@ -109,6 +109,7 @@ def with_pseudo_data(
     """Replace the likelihood by the parabola with this slope and curvature at `eta`."""
     problem = target.problem
     assert isinstance(problem, GeneralisedProblem)
+    weights = problem.positive(weights)
     scores = scores + weights * (eta - problem.offset - origin @ problem.design)
     products = cross_products(problem.pattern, problem.design, weights, scores)
     guess = target.guess._replace(origin=origin, reference=target.guess.floor + dispersion**2)
@@ -123,13 +124,13 @@ def refit_at_mode(target: Target, theta: Array, u: Array) -> tuple[Target, Array
     problem, beta = target.problem, target.guess.origin
     assert isinstance(problem, GeneralisedProblem)
     scales = target.unpack(theta[None])
-    dispersion, factor = float(scales.dispersions[0]), scales.factors[0]
+    nuisance, factor = scales.nuisances[0], scales.factors[0]
 
     def evaluate(beta: Array, u: Array) -> tuple[float, Array, Array, Array]:
         eta = problem.offset + beta @ problem.design
         if u.size:
             add_effects(problem.pattern, effects_from(problem.pattern, factor, u), eta)
-        value, scores, weights = row_derivatives(problem.rows, eta, dispersion)
+        value, scores, weights = row_derivatives(problem.rows, eta, nuisance)
         value += pull_to_prior(problem.pattern, u, u.copy()) if u.size else 0.0
         return value, eta, scores, weights
 
@@ -139,7 +140,7 @@ def refit_at_mode(target: Target, theta: Array, u: Array) -> tuple[Target, Array
     here = evaluate(beta, u)
     for step in range(100):
         check_stop()
-        target = with_pseudo_data(target, beta, dispersion, *here[1:])
+        target = with_pseudo_data(target, beta, nuisance[0], *here[1:])
         scales = target.unpack(theta[None])
         elimination = target.reduction.at(factor)
         mean, covariance = conditional(target, scales, elimination.reduced)

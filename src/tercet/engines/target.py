@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from tercet.arrays import Array
+from tercet.engines.arithmetic import LOG_ROOT_2PI
 from tercet.engines.dense import lapack_arguments
 from tercet.engines.density import (
     DISPERSION,
@@ -26,7 +27,7 @@ from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.generalised import GeneralisedProblem
 from tercet.engines.quadrature import Quadrature
 from tercet.engines.reduction import Reduction
-from tercet.engines.rows import CLOGLOG, LOG_ROOT_2PI, NEGBIN, PROBIT, log_likelihoods
+from tercet.engines.rows import log_likelihoods
 from tercet.engines.threads import pieces, run_all
 from tercet.models.prior_tables import LOWER, MIXED, SHAPE, UPPER, PriorTables
 
@@ -52,6 +53,10 @@ class Scales:
     def dispersions(self) -> Array:
         return self.found[:, DISPERSION].copy()
 
+    @property
+    def nuisances(self) -> Array:
+        return self.found[:, DISPERSION:].copy()
+
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
@@ -70,7 +75,12 @@ class Target:
 
     @property
     def scales(self) -> int:
-        return self.variances + len(self.prior.other_priors)
+        return self.variances + len(self.prior.other_priors) + len(self.prior.extra_map)
+
+    @property
+    def findings(self) -> int:
+        """How many numbers `unpack` finds for each θ."""
+        return DISPERSION + 1 + len(self.prior.extra_map)
 
     @property
     def size(self) -> int:
@@ -94,9 +104,8 @@ class Target:
         """Rough nanoseconds for one pass over the rows."""
         if isinstance(self.problem, GaussianProblem):
             return 0.0
-        form, (columns, rows) = self.problem.rows.form, self.problem.design.shape
-        each = 1.2 + columns / 16 + 40 * (form in (PROBIT, CLOGLOG))
-        return rows * each + 12 * len(self.problem.rows.distinct) * (form == NEGBIN)
+        data, (columns, rows) = self.problem.rows, self.problem.design.shape
+        return rows * (data.cost + columns / 16) + 12 * len(data.distinct)
 
     @cached_property
     def conditioning_cost(self) -> float:
@@ -129,7 +138,7 @@ class Target:
         scales = Scales(
             np.empty((count, effects, effects)),
             np.empty((count, len(self.guess.origin))),
-            np.empty((count, 4)),
+            np.empty((count, self.findings)),
         )
         unpack_each(
             self.prior, self.guess, points, scales.relative, scales.precisions, scales.found
@@ -155,10 +164,10 @@ class Target:
             elif self.nodes:
                 quadrature, design, offset = self._quadrature
                 sds = scales.factors.ravel()
-                fits = quadrature.values(design, offset, betas, sds, scales.dispersions)
+                fits = quadrature.values(design, offset, betas, sds, scales.nuisances)
             else:
                 data = problem.rows, problem.design, problem.offset
-                fits = log_likelihoods(*data, betas, scales.dispersions)
+                fits = log_likelihoods(*data, betas, scales.nuisances)
             values += fits
         return np.where(np.abs(values) < -RULED_OUT / 2, values, -np.inf), betas
 

@@ -59,8 +59,8 @@ class Transitions:
             np.empty((2, effects, effects)), np.empty((2, effects, effects)),
             np.empty((2, len(model.pattern.row))), np.empty((2, *model.products.zx.shape)),
             np.empty((2, size + 1, size + 1)), np.empty((2, size, size)), np.empty((2, 2, size)),
-            np.empty((2, 5)), np.empty((4, len(model.offset))), np.empty((3, self.effects)),
-            np.empty((7, head)), state, lapack_arguments(),
+            np.empty((2, self.target.findings)), np.empty((4, len(model.offset))),
+            np.empty((3, self.effects)), np.empty((7, head)), state, lapack_arguments(),
         )  # fmt: skip
 
     @cached_property

@@ -33,7 +33,7 @@ class WorkingModel:
         base = estimate.coefficients @ problem.design + problem.offset
         eta, pattern = base.copy(), problem.pattern
         add_effects(pattern, problem.group_effects(estimate), eta)
-        weights = row_derivatives(problem.rows, eta, estimate.dispersion)[2]
+        weights = row_derivatives(problem.rows, eta, estimate.nuisance)[2]
         weights = np.maximum(weights, 0.1 * weights.mean() + 1e-8)  # Separated rows still count.
         reduction = Reduction(pattern, cross_products(pattern, problem.design, weights, weights))
         near = LinearCovariance(reduction, problem.block_of, estimate.factor, weights.sum())
@@ -42,7 +42,7 @@ class WorkingModel:
         steps = STEP * np.eye(chart.size)
         self.up, self.down = np.split(near.covariances(np.vstack([steps, -steps])), 2)
         self.to_reml = self.by_reml @ self._slopes(np.eye(len(problem.design))) / 2
-        in_middle = root.T @ problem.integrator()(base, root, estimate.dispersion)[2] / 2
+        in_middle = root.T @ problem.integrator()(base, root, estimate.nuisance)[2] / 2
         self.scores = ((in_middle + in_middle.T) / 2)[chart.rows, chart.columns]
 
     @cached_property

@@ -80,6 +80,11 @@ class Table:
             if isinstance(text, Text) and not all(map(is_number, filter(None, text.spellings)))
         }
 
+    def has_order(self, name: str) -> bool:
+        """Whether the user put the column's labels in an order of their own."""
+        contents = self._find(name).contents()
+        return isinstance(contents, Text) and contents.is_categorical
+
     def row_name(self, index: int) -> str:
         """Where the user finds this row, such as "row 14 of birds.csv"."""
         return f"row {self._row_numbers[index]} of {self.source}"

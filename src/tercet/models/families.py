@@ -22,6 +22,10 @@ class Form(IntEnum):
     CLOGLOG = 3
     POISSON = 4
     NEGBIN = 5
+    GAMMA = 6
+    BETA = 7
+    STUDENT = 8
+    ORDINAL = 9
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +79,24 @@ def _simulate_counts(mean: Array, _: object, __: object, rng: np.random.Generato
     return rng.poisson(np.minimum(mean, 1e18)).astype(float)
 
 
-def _simulate_negbin(
+def _simulate_gamma(
     mean: Array, _: object, dispersion: Array | float, rng: np.random.Generator
 ) -> Array:
     spread = np.maximum(np.square(dispersion), 1e-15)
-    return _simulate_counts(mean * rng.gamma(1 / spread, spread, np.shape(mean)), 1, 0, rng)
+    return np.maximum(mean * rng.gamma(1 / spread, spread, np.shape(mean)), 1e-300)
+
+
+def _simulate_negbin(
+    mean: Array, _: object, dispersion: Array | float, rng: np.random.Generator
+) -> Array:
+    return _simulate_counts(_simulate_gamma(mean, 1, dispersion, rng), 1, 0, rng)
+
+
+def _simulate_beta(
+    mean: Array, _: object, dispersion: Array | float, rng: np.random.Generator
+) -> Array:
+    shapes = [np.maximum(share / np.square(dispersion), 1e-300) for share in (mean, 1 - mean)]
+    return rng.beta(*shapes).clip(1e-300, 1 - 1e-16)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,12 +104,26 @@ class Family:
     name: str
     link: Link
     form: Form
-    takes: str  # What the response holds: "measurements", "outcomes" or "counts".
+    takes: str  # What the response holds: "measurements", "outcomes", "counts" or "categories".
     variance: Variance  # Of the response, or of the proportion for outcomes.
-    simulate: Simulator
+    simulate: Simulator | None
     dispersion: str | None = None  # The printed name of its extra parameter.
     variance_text: str | None = None
     quasi: bool = False
+
+    @property
+    def noise_variance(self) -> float:
+        """Of one observation on the link scale; NaN where the dispersion gives it."""
+        return math.nan if self.takes == "measurements" else self.link.noise_variance
+
+    def noise_variances(self, dispersions: Array) -> Array:
+        if self.form == Form.GAMMA:
+            return special.polygamma(1, dispersions**-2.0)
+        if self.form == Form.BETA:
+            return 2 * special.polygamma(1, dispersions**-2.0 / 2)
+        return (
+            dispersions**2 if self.dispersion == "sigma" else self.noise_variance + 0 * dispersions
+        )
 
 
 def _binomial(name: str, link: Link, form: Form) -> Family:
@@ -107,11 +138,14 @@ def _binomial(name: str, link: Link, form: Form) -> Family:
 
 # A family's first entry has its default link.
 FAMILIES = (
-    Family(
-        "gaussian", IDENTITY, Form.GAUSSIAN, "measurements",
-        lambda mean, weights, sigma: np.ones_like(mean) * sigma**2 / weights,
-        lambda mean, weights, sigma, rng: rng.normal(mean, sigma / np.sqrt(weights)),
-        dispersion="sigma",
+    *(
+        Family(
+            name, IDENTITY, form, "measurements",
+            lambda mean, weights, sigma: np.ones_like(mean) * sigma**2 / weights,
+            lambda mean, weights, sigma, rng: rng.normal(mean, sigma / np.sqrt(weights)),
+            dispersion="sigma",
+        )
+        for name, form in (("gaussian", Form.GAUSSIAN), ("student", Form.STUDENT))
     ),
     *(
         _binomial(name, link, form)
@@ -131,6 +165,17 @@ FAMILIES = (
         lambda mean, _, dispersion: mean + (mean * dispersion) ** 2, _simulate_negbin,
         dispersion="shape", variance_text="mean + mean²/shape",
     ),
+    Family(
+        "gamma", LOG, Form.GAMMA, "measurements",
+        lambda mean, _, dispersion: (mean * dispersion) ** 2, _simulate_gamma,
+        dispersion="shape", variance_text="mean²/shape",
+    ),
+    Family(
+        "beta", LOGIT, Form.BETA, "measurements",
+        lambda mean, _, dispersion: mean * (1 - mean) / (1 + dispersion**-2), _simulate_beta,
+        dispersion="shape", variance_text="mean(1 - mean)/(1 + shape)",
+    ),
+    Family("ordinal", LOGIT, Form.ORDINAL, "categories", lambda mean, *_: mean * math.nan, None),
 )  # fmt: skip
 
 _OTHER_NAMES = {
@@ -140,6 +185,9 @@ _OTHER_NAMES = {
     "negativebinomial": "negbin",
     "nbinom2": "negbin",
     "nb": "negbin",
+    "t": "student",
+    "studentt": "student",
+    "cumulative": "ordinal",
 }
 
 

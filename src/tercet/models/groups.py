@@ -91,7 +91,9 @@ def _check_term(term: GroupTerm, design: Design, response: Response) -> None:
             "no variation to estimate. Remove that term."
         )
     measured = response.family.takes == "measurements"
-    if levels == rows and (measured or (response.size.max() == 1 and response.success)):
+    if levels == rows and (
+        measured or (response.size.max() == 1 and response.family.takes != "counts")
+    ):
         raise InputError(
             f"Every row has its own level of {name}, so {term.name} cannot be told from the "
             "variation of single observations. Remove it, or group by a unit with several rows."

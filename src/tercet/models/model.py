@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,13 +14,14 @@ from tercet.inputs.table import Table
 from tercet.inputs.tree import Tree
 from tercet.models.build_frame import build_frame
 from tercet.models.design import Design
-from tercet.models.families import Family
+from tercet.models.families import Family, Form, find_family
 from tercet.models.frame import Frame, Term
 from tercet.models.groups import Block, check_groups, correlation_names, sd_names, standardise
+from tercet.models.inflation import PREFIX, inflation_frame, split_priors
 from tercet.models.phylogeny import Phylogeny, make_phylogeny, read_evolution
 from tercet.models.replication import pseudoreplication, reused_labels
 from tercet.models.response import Response, check_response
-from tercet.models.species import match_species
+from tercet.models.species import Matched, match_species
 from tercet.models.stated_priors import PriorChoice, choose_priors
 
 
@@ -35,6 +36,7 @@ class Specification:
     prior_odds: float = 1.0
     weights: str | ArrayLike | None = None
     success: object = None
+    zi: str | None = None
     tree: Tree | None = None
     species: str | None = None
     evolution: str | None = None
@@ -53,6 +55,8 @@ class Model:
     blocks: tuple[Block, ...]
     priors: PriorChoice
     phylogeny: Phylogeny | None = None
+    inflation: "Model | None" = None  # The logistic model of extra zeros.
+    inflation_terms: tuple[Term, ...] = ()  # Those of its terms that this model keeps.
 
     @property
     def family(self) -> Family:
@@ -60,7 +64,7 @@ class Model:
 
     @property
     def gaussian(self) -> bool:
-        return self.family.takes == "measurements"
+        return self.family.form == Form.GAUSSIAN
 
     @property
     def n(self) -> int:
@@ -106,11 +110,51 @@ class Model:
             parameters.update(zip(correlation_names(block.term), combinations(own, 2), strict=True))
         return parameters
 
+    @cached_property
+    def inflation_columns(self) -> Array:
+        """The kept terms' subspace, in the zero inflation's own basis."""
+        assert self.inflation
+        design = self.inflation.design
+        whole = self.inflation_terms is self.inflation.terms
+        return np.eye(design.rank) if whole else design.subspace(self.inflation_terms)
+
+    @cached_property
+    def inflation_basis(self) -> Array | None:
+        return self.inflation_columns.T @ self.inflation.design.basis if self.inflation else None
+
+    @property
+    def extra_count(self) -> int:
+        """Parameters of zero inflation, cuts after the first, or a Student's df."""
+        if self.inflation:
+            return self.inflation_columns.shape[1]
+        return max(len(self.response.categories) - 2, int(self.family.form == Form.STUDENT))
+
+    @cached_property
+    def contrasts(self) -> dict[str, Array | None]:
+        """Each printed coefficient as a linear function, or None if it cannot be estimated.
+
+        It is of the coefficients' coordinates or, if longer, of the extras and then those.
+        """
+        design, categories = self.design, self.response.categories
+        rows = zip(design.predictors.column_names, design.contrasts, design.estimable, strict=True)
+        contrasts = {name: row if known else None for name, row, known in rows}
+        if categories:
+            cuts = np.eye(self.extra_count + 1)[:, 1:]
+            for cut, (low, high) in zip(cuts, pairwise(categories), strict=True):
+                contrasts[f"threshold[{low}|{high}]"] = np.append(cut, -design.contrasts[0])
+            del contrasts["Intercept"]
+        for name, row in self.inflation.contrasts.items() if self.inflation else ():
+            contrasts[PREFIX + name] = (
+                None if row is None else np.append(row, np.zeros(design.rank))
+            )
+        return contrasts
+
     @property
     def scale_names(self) -> list[str]:
         """The parameters that are printed after the coefficients."""
+        own = [self.family.dispersion, "df" * (self.family.form == Form.STUDENT)]
         of_tree = self.phylogeny.parameters if self.phylogeny else []
-        return [*filter(None, [self.family.dispersion]), *self.group_parameters, *of_tree]
+        return [*filter(None, own), *self.group_parameters, *of_tree]
 
     @cached_property
     def sigma_unit(self) -> float:
@@ -119,11 +163,17 @@ class Model:
 
     def printed_dispersion(self, dispersion: Array) -> Array:
         with np.errstate(divide="ignore"):
-            return dispersion * self.sigma_unit if self.gaussian else dispersion**-2.0
+            return (
+                dispersion * self.sigma_unit
+                if self.family.dispersion == "sigma"
+                else dispersion**-2.0
+            )
 
-    def printed_scales(self, factors: Array, dispersions: Array) -> Array:
-        """The values of `scale_names`, for a stack of Λ and dispersions."""
+    def printed_scales(self, factors: Array, dispersions: Array, extras: Array) -> Array:
+        """The values of `scale_names`, for a stack of each kind of parameter."""
         rows = [self.printed_dispersion(dispersions)] if self.family.dispersion else []
+        with np.errstate(divide="ignore"):
+            rows += [1 / extras[:, 0]] if self.family.form == Form.STUDENT else []
         printed = np.einsum("ab,mbc->acm", self.to_printed, factors)
         sds = np.sqrt((printed**2).sum(axis=1))
         for first, *others in self.group_parameters.values():
@@ -144,7 +194,7 @@ class Model:
     def warnings(self) -> tuple[str, ...]:
         """Notes about the data and the design that bear on every table."""
         notes = [*self.frame.notes, *pseudoreplication(self.frame, self.table, self.design)]
-        lost = [self.frame.fixed.column_names[j] for j in np.flatnonzero(~self.design.estimable)]
+        lost = [name for name, contrast in self.contrasts.items() if contrast is None]
         if lost:
             names = ", ".join(lost[:8]) + (f" and {len(lost) - 8} more" if len(lost) > 8 else "")
             notes.append(
@@ -171,23 +221,55 @@ def _check_size(frame: Frame, response: Response, design: Design) -> None:
             "nothing to measure the noise with. Use fewer terms, or check whether an identifier "
             "or a measurement is being read as groups."
         )
-    if family.dispersion in frame.fixed.column_names:
+    for name in {family.dispersion, "df" * (family.form == Form.STUDENT)} & {
+        *frame.fixed.column_names
+    }:
         raise InputError(
-            f'"{family.dispersion}" is also the name of a parameter of the {family.name} family. '
-            f"Write the column as I({family.dispersion})."
+            f'"{name}" is also the name of a parameter of the {family.name} family. '
+            f"Write the column as I({name})."
         )
+
+
+def _complete_frames(
+    asked: Specification, table: Table, rows: Indices | None
+) -> tuple[Frame, Frame | None, Matched | None]:
+    """The formula, the zero inflation and the tree, on the rows that all of them can use."""
+    frame = build_frame(asked.formula, table, weights=asked.weights, rows=rows)
+    rows, notes, columns, zeros, matched = frame.rows, frame.notes, frame.columns, None, None
+    if asked.zi is not None:
+        zeros = inflation_frame(asked, table, rows)
+        rows, notes, columns = zeros.rows, notes + zeros.notes, columns + zeros.columns
+    if asked.tree is not None:
+        matched = match_species(asked.tree, table, asked.species, rows)
+        rows, notes = matched.rows, notes + matched.notes
+        columns += (matched.column,)
+    if len(rows) < len(frame.rows):
+        frame = build_frame(asked.formula, table, weights=asked.weights, rows=rows)
+        zeros = zeros and inflation_frame(asked, table, rows)
+    notes, columns = tuple(dict.fromkeys(notes)), tuple(dict.fromkeys(columns))
+    return replace(frame, notes=notes, columns=columns), zeros, matched
+
+
+def _inflation_model(asked: Specification, table: Table, frame: Frame, counts: Response) -> Model:
+    if counts.family.takes != "counts" or counts.family.quasi:
+        raise InputError(
+            f"Zero inflation is for the poisson and negbin families, not {counts.family.name}."
+        )
+    if counts.y.all():
+        raise InputError(
+            f'"{counts.name}" has no zeros, so there are none to inflate. Leave out zi.'
+        )
+    family = find_family("binomial")
+    return Model(
+        asked=asked, table=table, frame=frame, design=Design(frame.fixed), blocks=(),
+        response=replace(counts, family=family, y=1.0 * (counts.y == 0)),
+        priors=choose_priors(asked.priors, frame, family, []),
+    )  # fmt: skip
 
 
 def build_model(asked: Specification, table: Table, rows: Indices | None = None) -> Model:
-    frame = build_frame(asked.formula, table, weights=asked.weights, rows=rows)
-    if asked.tree is not None:
-        matched = match_species(asked.tree, table, asked.species, frame.rows)
-        notes = (*frame.notes, *asked.tree.notes, *matched.notes)
-        if len(matched.rows) < len(frame.rows):
-            frame = build_frame(asked.formula, table, weights=asked.weights, rows=matched.rows)
-        frame = replace(
-            frame, notes=tuple(dict.fromkeys(notes)), columns=(*frame.columns, matched.column)
-        )
+    frame, zeros, matched = _complete_frames(asked, table, rows)
+    for_counts, for_zeros = split_priors(asked)
     response = check_response(frame, table, asked.family, asked.link, asked.success)
     family = response.family
     if not frame.fixed.column_names:
@@ -202,14 +284,18 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
         )
     check_groups(frame.groups, design, response)
     phylogeny = None
-    if asked.tree is not None:
+    inflation = _inflation_model(for_zeros, table, zeros, response) if zeros else None
+    if matched is not None:
         phylogeny = make_phylogeny(matched, read_evolution(asked.evolution), frame, response)
-    priors = choose_priors(asked.priors, frame, family, phylogeny.parameters if phylogeny else [])
+    priors = choose_priors(
+        for_counts.priors, frame, family, phylogeny.parameters if phylogeny else []
+    )
     blocks = tuple(
         standardise(term, as_printed=not priors.stated.keys().isdisjoint(sd_names(term)))
         for term in frame.groups
     )
     return Model(
         asked=asked, table=table, frame=frame, response=response, design=design, blocks=blocks,
-        priors=priors, phylogeny=phylogeny,
+        priors=priors, phylogeny=phylogeny, inflation=inflation,
+        inflation_terms=inflation.terms if inflation else (),
     )  # fmt: skip

@@ -14,6 +14,7 @@ import numpy as np
 from tercet.arrays import Array, Indices
 from tercet.errors import InputError
 from tercet.inputs.tree import Tree
+from tercet.models.families import Form
 from tercet.models.frame import Frame
 from tercet.models.response import Response
 from tercet.models.species import Matched, check_distinct
@@ -126,9 +127,9 @@ def read_evolution(evolution: str | None) -> str:
 def make_phylogeny(matched: Matched, evolution: str, frame: Frame, response: Response) -> Phylogeny:
     family, tree = response.family, matched.tree
     one_row = len(matched.rows) == len(tree.tips)
-    latent = not (one_row and family.takes == "measurements")
+    latent = not (one_row and family.form == Form.GAUSSIAN)
     # With one row each, a species' own part is the family's noise, unless that noise is fixed.
-    has_noise = family.dispersion or (response.success and response.size.max() == 1)
+    has_noise = family.dispersion or (family.takes != "counts" and response.size.max() == 1)
     own = latent and evolution == "lambda" and not (one_row and has_noise)
     if family.quasi:
         raise InputError(f"The {family.name} family has no likelihood, so it cannot take a tree.")

@@ -10,17 +10,25 @@ from tercet.models.coefficient_priors import (
     INTERCEPT_SCALE,
     CoefficientPriors,
 )
+from tercet.models.families import Form
 from tercet.models.frame import Term
 from tercet.models.groups import Block, correlation_names, sd_names
+from tercet.models.inflation import PREFIX
 from tercet.models.model import Model
 from tercet.models.phylogeny import SD
-from tercet.models.priors import CONCENTRATION, degrees_of_freedom
+from tercet.models.priors import CONCENTRATION, TAIL_PRIOR, degrees_of_freedom
 from tercet.models.stated_priors import CENTRED_INTERCEPT
 
 
 def _t(model: Model, scale: str) -> str:
     df = degrees_of_freedom(model)
     return f"cauchy(0, {scale})" if df == 1 else f"student_t({df}, 0, {scale})"
+
+
+def _noise_name(model: Model) -> str:
+    """s₀², where it is a function of the dispersion."""
+    by_form = {Form.GAMMA: "trigamma(shape)", Form.BETA: "2 trigamma(shape/2)"}
+    return by_form.get(model.family.form, "sigma²" * (model.family.dispersion == "sigma"))
 
 
 def _default(term: Term, priors: CoefficientPriors, spread: float) -> str:
@@ -41,14 +49,14 @@ def _default(term: Term, priors: CoefficientPriors, spread: float) -> str:
     else:
         scale = float(np.median(scales))
         applies = " on each" if np.allclose(scales, scale) else " on a typical coefficient"
-    if not model.gaussian and not model.mixed:
+    if not _noise_name(model) and not model.mixed:
         return _t(model, f"{scale * spread:.3g}") + applies
-    about = f" ≈ {_t(model, f'{scale * spread:.3g}')}" if model.gaussian else ""
+    about = f" ≈ {_t(model, f'{scale * spread:.3g}')}" if _noise_name(model) else ""
     return _t(model, f"{scale:.3g} s") + about + applies
 
 
 def describe_priors(priors: CoefficientPriors, spread: float) -> dict[str, str]:
-    """`spread` is s if that is known, and for a Gaussian response a rough value of it."""
+    """`spread` is s if that is known, and where it depends on the dispersion a rough value."""
     model, choice = priors.model, priors.model.priors
     described, uses_spread = {}, False
     if priors.spans_constant(model.terms) and not {"Intercept", CENTRED_INTERCEPT} & {
@@ -56,7 +64,9 @@ def describe_priors(priors: CoefficientPriors, spread: float) -> dict[str, str]:
     }:
         flat = model.family.link.flat_intercept or choice.scheme == "flat"
         centred = f"student_t({INTERCEPT_DF}, 0, {INTERCEPT_SCALE}) at the predictors' means"
-        described["Intercept"] = "flat" if flat else centred
+        described["thresholds" if model.response.categories else "Intercept"] = (
+            "flat" if flat else centred
+        )
     described |= {
         n: choice.written[n] for n in ("Intercept", CENTRED_INTERCEPT) if n in choice.written
     }
@@ -69,8 +79,19 @@ def describe_priors(priors: CoefficientPriors, spread: float) -> dict[str, str]:
             n: choice.written[n] for n in (term.name, *term.column_names) if n in choice.written
         }
     if dispersion := model.family.dispersion:
-        default = "proportional to 1/sigma" if model.gaussian else "exponential(1) on 1/sqrt(shape)"
+        default = (
+            "proportional to 1/sigma"
+            if dispersion == "sigma"
+            else "exponential(1) on 1/sqrt(shape)"
+        )
         described[dispersion] = choice.written.get(dispersion, default)
+    if "df" in model.scale_names:
+        described["df"] = "gamma({}, {}) on df - 2".format(*TAIL_PRIOR)
+    if model.inflation:
+        zeros = describe_priors(
+            CoefficientPriors(model.inflation), model.inflation.family.noise_variance**0.5
+        )
+        described |= {PREFIX + name: text for name, text in zeros.items()}
     for block in model.blocks:
         described |= _group_priors(model, block)
     for name in model.phylogeny.parameters if model.phylogeny else ():
@@ -78,10 +99,11 @@ def describe_priors(priors: CoefficientPriors, spread: float) -> dict[str, str]:
         described[name] = choice.written.get(name) or defaults.get(
             name, "uniform(0, 1) on 1/(1 + alpha × tree depth)"
         )
-    if uses_spread and (model.gaussian or model.mixed):
-        noise = "sigma²" if model.gaussian else f"{spread**2:.3g}"
+    if uses_spread and (_noise_name(model) or model.mixed):
+        noise = _noise_name(model) or f"{spread**2:.3g}"
         grouped = model.mixed and choice.scheme != "jzs"
-        meaning = f"sqrt({noise} + group variances)" if grouped else "sigma"
+        meaning = f"sqrt({noise} + group variances)" if grouped else f"sqrt({noise})"
+        meaning = meaning.replace("sqrt(sigma²)", "sigma")
         weighted = " at the mean weight" * (model.frame.weights is not None and model.gaussian)
         described["s"] = f"the spread of one observation: {meaning}{weighted}"
     return described
@@ -90,8 +112,11 @@ def describe_priors(priors: CoefficientPriors, spread: float) -> dict[str, str]:
 def _sd_default(model: Model, unit: float) -> str:
     if model.priors.scheme == "jzs":
         return "inverse_gamma(1/2, 1/2) on its variance over sigma²"
-    if model.gaussian:
-        return "half_cauchy(sigma)" if math.isclose(unit, 1) else f"half_cauchy({unit:.3g} sigma)"
+    if noise := _noise_name(model):
+        scale = f"{unit:.3g} " * (not math.isclose(unit, 1)) + (
+            "sigma" if noise == "sigma²" else f"sqrt({noise})"
+        )
+        return f"half_cauchy({scale})" if model.gaussian else f"half_t(3, {scale})"
     return f"half_t(3, {unit * math.sqrt(model.family.link.noise_variance):.3g})"
 
 

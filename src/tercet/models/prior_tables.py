@@ -7,8 +7,7 @@ from tercet.arrays import Array, Indices
 from tercet.models.distributions import Distribution
 
 # Columns of a row that describes one distribution. It applies to UNIT × x^POWER, where x is the
-# engine's parameter; for a group SD of a Gaussian response, x is first multiplied by sigma if
-# ABSOLUTE is set.
+# engine's parameter; for a group SD, x is first multiplied by s₀ if ABSOLUTE is set.
 SHAPE, LOG_CONSTANT, LOCATION, SCALE, A, LOWER, UPPER, UNIT, POWER, ABSOLUTE = range(10)
 
 # Kinds of block of coefficients.
@@ -27,14 +26,15 @@ def as_row(
 
 
 class PriorTables(NamedTuple):
-    """θ holds log SDs, atanh partial correlations, the log dispersion, then each log g.
+    """θ holds log SDs, atanh partial correlations, the log dispersion, each log g, then extras.
 
-    For a Gaussian response the SDs in θ are relative to sigma.
+    The SDs in θ are relative to s₀.
     """
 
+    form: int
     gaussian: bool
     dispersed: bool
-    noise_variance: float  # s₀², unless Gaussian.
+    noise_variance: float  # s₀² where it is fixed; NaN where it is sigma².
     groups_count: float  # 1 if the group variances are part of s², and else 0.
     block_first: Indices  # For each group effect, the first effect of its group term.
     parts: Indices  # A row per set of effects that share one prior SD: first effect, size.
@@ -46,4 +46,7 @@ class PriorTables(NamedTuple):
     other_priors: Array  # For the rest of θ.
     blocks: Indices  # A row per block of coefficients: first, size, kind, position of g in θ.
     block_priors: Array
-    spread_power: float  # The RELATIVE blocks' densities hold s to this power: the sum of their df.
+    intercept: int  # Its block, for an ordinal response.
+    extra_blocks: Indices  # As `blocks`, for the coefficients of zero inflation.
+    extra_priors: Array
+    extra_map: Array  # From their part of θ to the extra parameters; its size for the other forms.

@@ -7,8 +7,11 @@ from itertools import combinations
 import numpy as np
 from scipy.special import betaln
 
-from tercet.models.coefficient_priors import PriorBlock
+from tercet.arrays import Array
+from tercet.errors import InputError
+from tercet.models.coefficient_priors import CoefficientPriors, PriorBlock
 from tercet.models.distributions import RECIPROCAL, gamma, inverse_gamma, student_t
+from tercet.models.families import Form
 from tercet.models.groups import sd_names
 from tercet.models.model import Model
 from tercet.models.phylogeny import SD
@@ -23,6 +26,7 @@ from tercet.models.prior_tables import (
 )
 
 CONCENTRATION = 2.0  # Of the LKJ prior on correlations.
+TAIL_PRIOR = (2, 0.1)  # The shape and rate of the gamma prior on a Student's df - 2.
 
 
 def degrees_of_freedom(model: Model) -> int:
@@ -32,20 +36,61 @@ def degrees_of_freedom(model: Model) -> int:
 def _sd_row(model: Model, name: str, printed: float, total: float = 1.0) -> list[float]:
     """For `total` times the root mean variance of a part; `printed` converts that to its units."""
     if name in model.priors.stated:
-        return as_row(model.priors.stated[name], printed * total, absolute=model.gaussian)
+        return as_row(model.priors.stated[name], printed * total, absolute=True)
     if model.priors.scheme == "jzs":
         return as_row(inverse_gamma(0.5, 0.5), total**2, power=2)
-    scale = 1.0 if model.gaussian else math.sqrt(model.family.link.noise_variance)
-    return as_row(student_t(degrees_of_freedom(model), 0, scale).positive(), total)
+    return as_row(student_t(degrees_of_freedom(model), 0, 1).positive(), total)
 
 
 def _dispersion_rows(model: Model) -> list[list[float]]:
     if not model.family.dispersion:
         return []
     stated = model.priors.stated.get(model.family.dispersion)
-    if model.gaussian:
+    if model.family.dispersion == "sigma":
         return [as_row(stated or RECIPROCAL, model.sigma_unit)]
     return [as_row(stated, power=-2) if stated else as_row(gamma(1, 1))]
+
+
+def _table(rows: list, width: int, dtype: type = np.float64) -> np.ndarray:
+    return np.array(rows, dtype=dtype).reshape(len(rows), width)
+
+
+def _coefficient_rows(
+    coefficients: Sequence[PriorBlock], df: int, least_mixed: float, position: int
+) -> tuple[list, list]:
+    """The blocks and their distributions. Each log g takes the next position in θ."""
+    blocks, rows, first = [], [], 0
+    for prior in coefficients:
+        row = as_row(prior.distribution or student_t(df, 0, 1), prior.unit)
+        if prior.distribution is not None:
+            kind = STATED if prior.stated or not prior.distribution.proper else STUDENT
+            row[LOG_CONSTANT] += math.log(prior.unit)
+        elif prior.size >= least_mixed:
+            kind = MIXED
+        else:
+            kind = RELATIVE
+            row[LOG_CONSTANT] = (
+                math.lgamma((df + prior.size) / 2) - math.lgamma(df / 2)
+                + df / 2 * math.log(df) - prior.size / 2 * math.log(math.pi)
+            )  # fmt: skip
+        blocks.append([first, prior.size, kind, position * (kind == MIXED)])
+        rows.append(row)
+        first, position = first + prior.size, position + (kind == MIXED)
+    return blocks, rows
+
+
+def _extra_rows(model: Model) -> tuple[list, list, Array]:
+    if model.inflation:
+        inflation = CoefficientPriors(model.inflation).coordinates(model.inflation_terms)
+        if any(block.distribution and not block.distribution.proper for block in inflation.blocks):
+            raise InputError(
+                "A flat prior on zero inflation leaves the posterior improper, since no extra "
+                "zeros at all fit nearly as well. Use the default priors, or state proper ones."
+            )
+        blocks, rows = _coefficient_rows(inflation.blocks, 3, math.inf, 0)
+        return blocks, rows, model.inflation_columns.T @ inflation.columns
+    rows = [as_row(gamma(*TAIL_PRIOR))] * (model.family.form == Form.STUDENT)
+    return [], rows, np.eye(model.extra_count)
 
 
 def prior_tables(model: Model, coefficients: Sequence[PriorBlock], separated: bool) -> PriorTables:
@@ -79,42 +124,28 @@ def prior_tables(model: Model, coefficients: Sequence[PriorBlock], separated: bo
     # sampling, when separation leaves the posterior with its tails, or when many share it.
     few = sum(block.distribution is None for block in coefficients) <= 8
     least_mixed = 1 if few and (model.gaussian or separated) else 4
-    blocks, block_rows, first = [], [], 0
-    for prior in coefficients:
-        position, row = 0, as_row(prior.distribution or student_t(df, 0, 1), prior.unit)
-        if prior.distribution is not None:
-            kind = STATED if prior.stated or not prior.distribution.proper else STUDENT
-            row[LOG_CONSTANT] += math.log(prior.unit)
-        elif prior.size >= least_mixed:
-            kind, position = MIXED, len(block_first) + len(correlations) + len(others)
-            others.append(as_row(inverse_gamma(df / 2, df / 2)))
-        else:
-            kind = RELATIVE
-            row[LOG_CONSTANT] = (
-                math.lgamma((df + prior.size) / 2) - math.lgamma(df / 2)
-                + df / 2 * math.log(df) - prior.size / 2 * math.log(math.pi)
-            )  # fmt: skip
-        blocks.append([first, prior.size, kind, position])
-        block_rows.append(row)
-        first += prior.size
-
-    def table(rows: list, width: int, dtype: type = np.float64) -> np.ndarray:
-        return np.array(rows, dtype=dtype).reshape(len(rows), width)
-
+    position = len(block_first) + len(correlations) + len(others)
+    blocks, block_rows = _coefficient_rows(coefficients, df, least_mixed, position)
+    others += [as_row(inverse_gamma(df / 2, df / 2)) for block in blocks if block[2] == MIXED]
+    extra_blocks, extra_rows, extra_map = _extra_rows(model)
     return PriorTables(
+        form=int(model.family.form),
         gaussian=model.gaussian,
         dispersed=bool(model.family.dispersion),
-        noise_variance=model.family.link.noise_variance,
+        noise_variance=model.family.noise_variance,
         groups_count=float(model.priors.scheme != "jzs"),
         block_first=np.array(block_first, dtype=np.int64),
-        parts=table(parts, 2, np.int64),
-        part_priors=table(part_rows, 10),
+        parts=_table(parts, 2, np.int64),
+        part_priors=_table(part_rows, 10),
         part_concentration=np.array(part_concentration, dtype=float),
         angled=tree is not None and tree.angled,
         lambda_prior=np.array([a - 1, b - 1, -betaln(a, b)] * shared, dtype=float),
-        correlations=table(correlations, 2),
-        other_priors=table(others, 10),
-        blocks=table(blocks, 4, np.int64),
-        block_priors=table(block_rows, 10),
-        spread_power=float(df * sum(block[2] == RELATIVE for block in blocks)),
+        correlations=_table(correlations, 2),
+        other_priors=_table(others, 10),
+        blocks=_table(blocks, 4, np.int64),
+        block_priors=_table(block_rows, 10),
+        intercept=next((j for j, prior in enumerate(coefficients) if prior.name == "Intercept"), 0),
+        extra_blocks=_table(extra_blocks, 4, np.int64),
+        extra_priors=_table(extra_rows, 10),
+        extra_map=np.ascontiguousarray(extra_map),
     )

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 from tercet.arrays import Array, Mask
 from tercet.errors import InputError
 from tercet.inputs.table import Table
-from tercet.models.families import Family, find_family
+from tercet.models.families import Family, Form, find_family
 from tercet.models.frame import Covariate, Factor, Frame
 
 _SUCCESS_WORDS = frozenset(
@@ -17,7 +17,7 @@ _SUCCESS_WORDS = frozenset(
 _FAILURE_WORDS = frozenset(
     {"no", "n", "false", "f", "absent", "negative", "neg", "failure", "0", "-"}
 )
-LARGEST_COUNT = 1e15
+LARGEST_COUNT, MOST_CATEGORIES = 1e15, 30
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,9 +25,10 @@ class Response:
     name: str
     family: Family
     y: Array  # Measurements, counts or successes.
-    size: Array  # Precision weights or trials; otherwise ones.
+    size: Array  # Precision weights, trials or frequencies; otherwise ones.
     family_reason: str | None = None
     success: str | None = None
+    categories: tuple[str, ...] = ()  # Of an ordinal response, whose y counts them from 0.
     notes: tuple[str, ...] = ()
 
     @property
@@ -39,17 +40,29 @@ class Response:
     def failures(self) -> Array:
         return self.size - self.y
 
+    @property
+    def scores(self) -> Array:
+        """The categories' own numbers if they all are numbers, and else 1, 2, ..."""
+        try:
+            return np.array(self.categories, dtype=float)
+        except ValueError:
+            return np.arange(1.0, len(self.categories) + 1)
+
     def smoothed(self) -> Array:
         """Observed values moved off 0 and 1, as a first guess at the mean."""
+        if self.family.takes == "measurements":
+            return self.y
+        if self.categories:
+            return np.full(len(self.y), 1 - self.size[self.y == 0].sum() / self.size.sum())
         return (self.y + 0.5) / (self.size + 1) if self.family.takes == "outcomes" else self.y + 0.5
 
     def log_constant(self) -> float:
         """Terms of the log-likelihood without parameters, kept so that families compare."""
         if self.family.takes == "measurements":
-            return float(np.log(self.size / self.size.mean()).sum() / 2)
+            return 0.0
         if self.family.takes == "counts":
             return 0.0 if self.family.dispersion else -float(gammaln(self.y + 1).sum())
-        if self.size.max() <= 1:
+        if self.size.max() <= 1 or self.categories:
             return 0.0
         ways = gammaln(self.size + 1) - gammaln(self.y + 1) - gammaln(self.failures + 1)
         return float(ways.sum())
@@ -181,6 +194,63 @@ def _outcomes(family: Family, check: _Checker, success: object, reason: str | No
     )
 
 
+def _ordered(family: Family, check: _Checker) -> Response:
+    frame, variable = check.frame, check.frame.response
+    name = variable.name
+    if isinstance(variable, Factor):
+        codes, categories = variable.codes, variable.levels
+        # Letters and numbers sort as meant; words hardly ever do.
+        words = any(len(level) > 1 and level[0].isalpha() for level in categories)
+        stated = "levels" in name or (name in check.table.names and check.table.has_order(name))
+        if words and len(categories) > 2 and not stated:
+            raise InputError(
+                f'The order of "{name}" is not known, and the alphabet would give '
+                f"{' < '.join(categories[:6])}. Number the categories, or list them from lowest to "
+                f'highest, as in factor({name}, levels = c("low", "medium", "high")).'
+            )
+    elif len(variable.values) == 1:
+        values, codes = np.unique(variable.values[0], return_inverse=True)
+        categories = tuple(f"{value:.12g}" for value in values)
+    else:
+        raise InputError(f'The ordinal family needs one column of categories, not "{name}".')
+    if len(categories) == 1:
+        raise _constant(name, categories[0])
+    if len(categories) > MOST_CATEGORIES:
+        raise InputError(
+            f'"{name}" has {len(categories):,} values, and an ordinal response may have '
+            f"{MOST_CATEGORIES}. Merge neighbouring ones, or use the gaussian or student family."
+        )
+    if not frame.fixed.intercept:
+        raise InputError(
+            "An ordinal model's thresholds replace its intercept. Remove the 0 or - 1."
+        )
+    size = np.ones(len(codes))
+    if frame.weights is not None:
+        size = check.whole(
+            frame.weights, "Ordinal weights are frequencies and must be", "Give counts."
+        )
+    return Response(
+        name=name, family=family, y=codes.astype(float), size=size, categories=categories
+    )
+
+
+def _check_measurements(family: Family, check: _Checker, y: Array) -> None:
+    name = check.frame.response.name
+    if check.frame.weights is not None and family.form != Form.GAUSSIAN:
+        raise InputError(f"The {family.name} family takes no weights. The gaussian family does.")
+    if family.form == Form.GAMMA:
+        advice = "For counts use negbin; for measurements that can be zero, gaussian or student."
+        check.refuse(y <= 0, y, f'In a gamma model "{name}" must be above zero', advice)
+    if family.form == Form.BETA:
+        advice = (
+            "Divide percentages by 100. For counts out of a total, which can be 0 or 1, use the "
+            "binomial family with cbind(successes, failures); for other such proportions, "
+            "quasibinomial."
+        )
+        what = f'In a beta model "{name}" must lie strictly between 0 and 1'
+        check.refuse((y <= 0) | (y >= 1), y, what, advice)
+
+
 def check_response(
     frame: Frame, table: Table, family_name: str | None, link: str | None, success: object
 ) -> Response:
@@ -190,6 +260,8 @@ def check_response(
     family, name = find_family(family_name, link), variable.name
     if family.takes == "outcomes":
         return _outcomes(family, check, success, reason)
+    if family.takes == "categories" and success is None:
+        return _ordered(family, check)
     if isinstance(variable, Factor) or len(variable.values) != 1 or success is not None:
         raise InputError(
             f'The {family.name} family needs one column of numbers as the response, not "{name}"'
@@ -208,6 +280,8 @@ def check_response(
         if not family.quasi:
             advice = "For a rate, model the count and add offset(log(exposure))."
             y = check.whole(y, f'The counts in "{name}" must be', advice)
+    else:
+        _check_measurements(family, check, y)
     if y.min() == y.max() and (frame.offset.min() == frame.offset.max() or not y.any()):
         raise _constant(name, f"{y[0]:.10g}")
     size = np.ones(len(y)) if frame.weights is None else frame.weights

@@ -35,7 +35,6 @@ def match_species(
     notes = list(tree.notes)
     if species is None:
         species = _species_column(tree, table, tip_of_name)
-        notes.append(f"Species' names were taken from {_place(table, species)}.")
     elif not isinstance(species, str):
         raise InputError("species must be the name of the column that holds the species' names.")
     labels = table.labels(species)

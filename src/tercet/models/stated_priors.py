@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from tercet.errors import InputError
 from tercet.inputs.prior_text import parse_prior
 from tercet.models.distributions import Distribution, read_distribution
-from tercet.models.families import Family
+from tercet.models.families import Family, Form
 from tercet.models.frame import Frame
 from tercet.models.groups import correlation_names, sd_names
 
@@ -39,7 +39,9 @@ def _parameters(frame: Frame, family: Family) -> dict[str, tuple[list[str], bool
     """What each name that may be given covers, and whether that must be positive."""
     names = {term.name: (list(term.column_names), False) for term in frame.fixed.terms}
     names |= {name: ([name], False) for name in frame.fixed.column_names}
-    if frame.fixed.intercept:
+    if family.takes == "categories":  # Its thresholds keep their default.
+        del names["Intercept"]
+    elif frame.fixed.intercept:
         names[CENTRED_INTERCEPT] = ([CENTRED_INTERCEPT], False)
     for group in frame.groups:
         names[group.name] = (sd_names(group), True)
@@ -61,7 +63,7 @@ def printed_name(given: object, frame: Frame, family: Family) -> str | None:
     """The parameter or term that a prior's name stands for, if this model has it."""
     names = [*_parameters(frame, family), *_correlations(frame)]
     spellings = {_squeezed(name): name for name in names}
-    if frame.fixed.intercept:
+    if CENTRED_INTERCEPT in names:
         spellings |= {"centeredIntercept": CENTRED_INTERCEPT, "(Intercept)": "Intercept"}
     return spellings.get(_squeezed(str(given)))
 
@@ -93,7 +95,7 @@ def choose_priors(
                 f'There are no priors called "{priors}". Choose "default", "jzs" or "flat", or '
                 'name each parameter, as in {"dose": "normal(0, 5)"}.'
             )
-        if scheme == "jzs" and family.takes != "measurements":
+        if scheme == "jzs" and family.form != Form.GAUSSIAN:
             raise InputError(
                 f"JZS priors are for Gaussian responses, and this model is {family.name}. "
                 "The default priors are their counterpart here."

@@ -17,7 +17,7 @@ def effect_size(result: Result, term: TermRecord) -> str | None:
     model = result.model
     rows = result.frequentist.coefficients.reindex(list(term.coefficients))
     entangled = term.within or any(term.name in other.within for other in model.terms)
-    if entangled or rows.empty or not all(map(math.isfinite, rows["estimate"])):
+    if term.of_zeros or entangled or rows.empty or not all(map(math.isfinite, rows["estimate"])):
         return None
     if term.step:
         low, high = (f"{term.name} = {value:.12g}" for value in term.step)
@@ -44,6 +44,12 @@ def _against_reference(model: ModelRecord, term: TermRecord, rows: pd.DataFrame)
 
 
 def _quantity(model: ModelRecord) -> str:
+    if model.categories:
+        return f"the odds of a higher {model.response} are"
+    if model.family == "beta":
+        return f"the odds, mean/(1 - mean), of {model.response} are"
+    if model.zi:
+        return f"mean {model.response}, apart from extra zeros, is"
     # "fate = dead" fits into a sentence; a description of a cbind() response does not.
     outcome = model.success if " = " in (model.success or "") else "success"
     return {
@@ -57,7 +63,7 @@ def _change(model: ModelRecord, row: pd.Series, where: str, labelled: bool) -> s
     estimate, lower, upper = row["estimate"], row["lower"], row["upper"]
     measure = ""
     if model.link in _RATIOS:
-        measure = f"{_RATIOS[model.link]}; "
+        measure = "ratio; " if model.family == "gamma" else f"{_RATIOS[model.link]}; "
         factor, interval = numbers.exponentiated(estimate, lower, upper)
         change = f"{factor} times as high"
     else:

@@ -11,6 +11,8 @@ def model_section(model: ModelRecord) -> Section:
     facts = [
         ("Family", _family(model)),
         ("Success", model.success),
+        ("Order", " < ".join(model.categories)),
+        ("Extra zeros", model.zi and f"log odds {model.zi.strip()}"),
         ("Variance", model.variance),
         ("Rows", rows_used(model)),
         ("Tree", model.tree),
