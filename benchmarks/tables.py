@@ -107,7 +107,21 @@ def on_tree(tips, ladder=False):
     return pd.DataFrame({"species": [f"sp{tip}" for tip in range(tips)], "x": x, "y": y}).round(6)
 
 
+def genes(count, counts):
+    """24 samples, with a tenth of the genes changed by the treatment."""
+    rng, treated = np.random.default_rng(1), np.arange(24) % 2
+    eta = rng.normal(4, 2, count) + np.outer(treated, rng.normal(size=count)) * (
+        np.arange(count) % 10 == 0
+    )
+    y = rng.poisson(np.exp(eta) * rng.gamma(5, 0.2, eta.shape)) if counts else rng.normal(eta)
+    frame = pd.DataFrame(y.round(6)).add_prefix("gene").assign(treatment=treated)
+    return labelled(frame, "treatment")
+
+
 TABLES = {
+    "genes-20k": partial(genes, 20_000, counts=False),
+    "counts-1k": partial(genes, 1000, counts=True),
+    "sleep-intercepts": partial(stored, "sleepstudy", "Subject"),
     "tree-10k": partial(on_tree, 10_000),
     "tree-100k": partial(on_tree, 100_000),
     "ladder-100k": partial(on_tree, 100_000, ladder=True),

@@ -10,6 +10,8 @@ MEASURES = {
     "cold": "the same with an empty compile cache",
     "ml": "tc.fit(...).likelihood.loglik",
     "profile": ".likelihood.coefficients of a fitted model",
+    "screen": "tc.screen(...).table, against a loop of statsmodels OLS p-values",
+    "power": "p-values of 200 simulated studies, against a loop of lmer fits with Wald p-values",
     "all": "tc.fit(...).to_dict(), with peak memory and scaling",
 }
 SAMPLERS = ("nutpie", "numpyro", "rstanarm")
@@ -91,6 +93,12 @@ def targets():
         large, small = Figure("all", f"{w}-1m"), Figure("all", f"{w}-100k")
         yield Target("All three, cost of 10× the rows", large, small, at_most=13)
         yield memory(f"{w}-1m", 4000)
+
+    loop = Figure("screen", "genes-20k", tools=("statsmodels",))
+    yield faster("Screen, all three against p alone", "screen", loop, 100)
+    yield Target("Screen of counts, in such loops", Figure("screen", "counts-1k"), loop, at_most=1)
+    for w in ("sleepstudy", "sleep-intercepts"):
+        yield faster("Simulated power", "power", Figure("power", w, tools=("lme4",)), 10)
 
     phylolm = Figure("ml", "tree-10k", tools=("phylolm",))
     yield faster("Lambda regression", "ml", phylolm, 20)

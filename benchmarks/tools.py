@@ -43,12 +43,14 @@ TOOLS = {
         slow=(*MIXED, "grouseticks", "logistic-100k"),
     ),
     # Without group terms, lme4 stands for R's lm, glm and glm.nb.
-    "lme4": Tool("time_r.R", ("lme4", "MASS"), (*SMALL, *LARGE), slow=("logistic-100k",)),
+    "lme4": Tool(
+        "time_r.R", ("lme4", "MASS"), (*SMALL, *LARGE, "sleep-intercepts"), slow=("logistic-100k",)
+    ),
     "glmmTMB": Tool("time_r.R", ("glmmTMB",), (*SMALL, *LARGE), slow=(*PLAIN, *LARGE)),
     "phylolm": Tool("time_r.R", ("phylolm",), ("tree-10k",)),
     "glmm": Tool("time_likelihood.py", ("glmm", "pandas"), (*SMALL, *LARGE)),
     "statsmodels": Tool(
-        "time_likelihood.py", ("statsmodels",), (*PLAIN, "logistic-100k"), slow=PLAIN
+        "time_likelihood.py", ("statsmodels",), (*PLAIN, "logistic-100k", "genes-20k"), slow=PLAIN
     ),
 }
 

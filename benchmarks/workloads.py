@@ -34,5 +34,8 @@ WORKLOADS = {
     "nested-1m": Workload(NESTED, "gaussian"),
     "nested-binary-100k": Workload(PLOTS, "binomial"),
     "nested-binary-1m": Workload(PLOTS, "binomial"),
+    "genes-20k": Workload("~ treatment", "gaussian"),
+    "counts-1k": Workload("~ treatment", "negbin"),
+    "sleep-intercepts": Workload("Reaction ~ Days + (1 | Subject)", "gaussian"),
     **dict.fromkeys(TREES, Workload("y ~ x", "gaussian", has_tree=True)),
 }

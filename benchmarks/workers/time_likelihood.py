@@ -22,7 +22,18 @@ def statsmodels_loglik(frame):
     return model(FORMULA, frame).fit(disp=0).llf
 
 
-if __name__ == "__main__":
+def time_screen(frame):
+    """Its best case: arrays, and one design matrix for all."""
+    import statsmodels.api as sm
+
+    design = sm.add_constant(frame.pop("treatment").factorize()[0] * 1.0)
+    genes = frame.to_numpy().T.copy()
+    repeat(lambda seed: [sm.OLS(y, design).fit().pvalues[1] for y in genes])
+
+
+if __name__ == "__main__" and SETTINGS["measure"] == "screen":
+    time_screen(read_table())
+elif __name__ == "__main__":
     frame = read_table()
     loglik = {"glmm": glmm_loglik, "statsmodels": statsmodels_loglik}[SETTINGS["tool"]]
     repeat(lambda seed: loglik(frame), lambda value: {"loglik": float(value)})

@@ -69,6 +69,12 @@ fit <- get(paste0("fit_", settings$tool))
 switch(settings$measure,
   ml = time_calls(function(seed) logLik(fit(seed)), function(value) c(loglik = as.numeric(value))),
   posterior = time_calls(fit, describe_posterior, c(draws = chains * draws)),
+  power = {
+    # Its best case: refit() reuses the design, and Wald p-values need no degrees of freedom.
+    pilot <- lmer(formula, data)
+    wald <- function(y) 2 * pnorm(-abs(coef(summary(refit(pilot, y)))[2, "t value"]))
+    time_calls(function(seed) sapply(simulate(pilot, 200, seed), wald))
+  },
   profile = {
     fitted <- fit(1)
     time_calls(function(seed) confint(fitted, method = "profile", quiet = TRUE))

@@ -55,6 +55,12 @@ def time_library():
             repeat(lambda seed: fit(seed).likelihood.loglik, lambda ll: {"loglik": float(ll)})
         case "profile":
             repeat(lambda likelihood: likelihood.coefficients, prepare=fitted)
+        case "screen":
+            genes = list(frame.columns.drop("treatment"))
+            frame = frame.copy()  # In one block, as the statsmodels loop has its responses.
+            repeat(lambda _: tc.screen(FORMULA, frame, responses=genes, family=FAMILY).table)
+        case "power":
+            repeat(lambda fit: tc.power(fit, effect=4, repeats=100).power, prepare=fit)
         case "all":
             repeat(lambda seed: fit(seed).to_dict(), lambda answers: {"notes": answers["notes"]})
 

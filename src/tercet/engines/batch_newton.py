@@ -1,0 +1,55 @@
+"""Newton's method for many small problems at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tercet.arrays import Array, Indices, Mask
+
+MOST_STEPS = 80
+
+
+def absolute_inverse(curvatures: Array) -> Array:
+    """Inverses, after turning any flat or upward direction into a downward one."""
+    values, vectors = np.linalg.eigh(np.nan_to_num(curvatures, posinf=1e150, neginf=-1e150))
+    values = np.maximum(np.abs(values), 1e-14 * np.abs(values).max(axis=1, keepdims=True) + 1e-13)
+    return (vectors / values[:, None]) @ vectors.mT
+
+
+def climb(
+    value: Callable[[Indices, Array], Array],
+    derivatives: Callable[[Indices, Array], tuple[Array, Array]],
+    start: Array,
+    tolerance: float,
+) -> tuple[Array, Array, Mask]:
+    """Each row's maximum, its value, and whether it converged.
+
+    The functions take the numbers of some problems and a point for each. `derivatives` gives the
+    gradients and minus the Hessians. A problem stops when the gain expected is under `tolerance`.
+    """
+    x, active = start.copy(), np.arange(len(start))
+    best, converged = value(active, x), np.zeros(len(x), bool)
+    for _ in range(MOST_STEPS):
+        if not len(active):
+            break
+        gradient, curvature = derivatives(active, x[active])
+        step = (absolute_inverse(curvature) @ gradient[..., None])[..., 0]
+        gain = (step * gradient).sum(axis=1)
+        step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / 2, 1)
+        waiting = np.flatnonzero(np.isfinite(gain))
+        moved = np.zeros(len(active), bool)
+        for _ in range(12):
+            which = active[waiting]
+            found = value(which, x[which] + step[waiting])
+            better = found > best[which]
+            x[which[better]] += step[waiting[better]]
+            best[which[better]], moved[waiting[better]] = found[better], True
+            waiting = waiting[~better & (gain[waiting] >= tolerance)]
+            if not len(waiting):
+                break
+            step[waiting] /= 3
+        # A small gain that no step can realise is lost in rounding error.
+        done = (gain < tolerance) | (~moved & (gain < 1e-5))
+        converged[active[done]] = True
+        active = active[moved & ~done]
+    return x, best, converged

@@ -1,0 +1,187 @@
+"""Many responses: columns of the table, or rows of a second table whose columns are samples."""
+
+import os
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tercet.arrays import Array
+from tercet.errors import InputError
+from tercet.inputs.cells import listing, quote, spell, tidy
+from tercet.inputs.columns import Labels, Numbers, RawColumn, Text
+from tercet.inputs.frames import is_polars
+from tercet.inputs.numerals import is_number, parse_number, proven_marks
+from tercet.inputs.reading import read_table
+from tercet.inputs.table import Table
+
+_MISSING = frozenset({"", "na", "nan", "n/a", "#n/a"})
+
+
+@dataclass(frozen=True)
+class Responses:
+    table: Table  # Without the responses.
+    names: pd.Index
+    values: Array  # Responses × the table's rows.
+    labelled: dict[int, Labels] = field(default_factory=dict)  # Such as yes and no.
+    unreadable: dict[int, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def changed_table(table: Table, without: Iterable[str], added: Mapping[str, Array]) -> Table:
+    """The same rows, still named as in their file, with other columns."""
+    changed, dropped = copy(table), set(without)
+    changed._by_name = {name: raw for name, raw in table._by_name.items() if name not in dropped}
+    changed._by_name |= {name: [RawColumn(name, values.copy)] for name, values in added.items()}
+    changed.names = (*(name for name in table.names if name not in dropped), *added)
+    changed._columns, changed._labels = {}, {}
+    return changed
+
+
+def _cells(table: Table, name: str) -> list[str]:
+    """As written: names of genes and samples are not judged as the levels of a factor are."""
+    raw = table._find(name)
+    found = (raw.as_written or raw.contents)()
+    if isinstance(found, Text):
+        return [tidy(found.spellings[code]) for code in found.codes]
+    return [spell(value) for value in found.tolist()]
+
+
+def _named_columns(data: Any, wanted: list[Any]) -> Responses:
+    if isinstance(data, pd.DataFrame) and data.columns.is_unique:  # Read thousands in one step.
+        at = data.columns.get_indexer(pd.Index(wanted, dtype=object))
+        chosen = np.bincount(at[at >= 0], minlength=data.shape[1]) > 0
+        if chosen.sum() == len(at) and not chosen.all():
+            values = data.iloc[:, at].to_numpy()
+            if values.dtype.kind in "fiu":
+                rest = read_table(data.iloc[:, ~chosen])
+                return Responses(rest, data.columns[at], np.asarray(values.T, float))
+    table = read_table(data)
+    known, names = set(table.names), dict[str, None]()
+    for name in map(str, wanted):
+        matches = [name] if name in known else [n for n in table.names if fnmatchcase(n, name)]
+        if not matches:
+            table.column(name)  # Raises, with the nearest names.
+        names |= dict.fromkeys(matches or [name])
+    values = np.full((len(names), table.n_rows), np.nan)
+    found = Responses(changed_table(table, names, {}), pd.Index(list(names)), values)
+    notes: list[str] = []
+    for j, name in enumerate(names):
+        try:
+            column = table.column(name)
+        except InputError as refusal:
+            found.unreadable[j] = str(refusal)
+            continue
+        notes += column.notes
+        if isinstance(column, Numbers):
+            values[j] = column.values
+        else:
+            found.labelled[j] = column
+    return replace(found, notes=_first_few(notes))
+
+
+def _first_few(notes: list[str]) -> tuple[str, ...]:
+    more = [f"There are {len(notes) - 3:,} more such notes on how columns were read."]
+    return (*notes[:3], *more * (len(notes) > 3))
+
+
+def _sample_names(table: Table, matrix: Table, sample: str | None) -> list[str]:
+    known = set(matrix.names)
+    choices = {name: _cells(table, name) for name in ([sample] if sample else table._by_name)}
+    matched = {name: len(known.intersection(cells)) for name, cells in choices.items()}
+    best = max(matched, key=matched.__getitem__)
+    names = choices[best]
+    if not matched[best]:
+        raise InputError(
+            f"No column of {table.source} holds the names of the responses' columns "
+            f"({listing(matrix.names, limit=4)}). The second table needs a row for each response "
+            "and a column for each sample, and the first a column that names the samples."
+        )
+    if absent := [quote(name) for name in names if name not in known]:
+        raise InputError(
+            f"The responses have no column for {listing(absent, limit=4)}, named in {quote(best)} "
+            f"of {table.source}. Correct the names, or remove those rows."
+        )
+    if matched[best] < len(names):
+        raise InputError(f"{quote(best)} in {table.source} names a sample twice. Keep one row.")
+    for other, cells in choices.items():
+        if matched[other] == matched[best] and cells != names:
+            raise InputError(
+                f"Both {quote(best)} and {quote(other)} could name the samples. Choose one with "
+                "the option sample."
+            )
+    return names
+
+
+def _sample_values(matrix: Table, name: str, unreadable: dict[int, str]) -> Numbers:
+    """A stray word in a cell costs only its own response."""
+    refusal = InputError(f"Column {quote(name)} of {matrix.source} should hold numbers.")
+    try:
+        if isinstance(column := matrix.column(name), Numbers):
+            return column
+    except InputError as found:
+        refusal = found
+    cells, options = _cells(matrix, name), matrix._options
+    marks = options.decimal or proven_marks(list(filter(is_number, cells))) or "."
+    empty = [cell.lower() in _MISSING or cell in (options.missing or ()) for cell in cells]
+    values = np.array([parse_number(cell, next(iter(marks))) for cell in cells], float)
+    values[empty] = np.nan
+    stray = np.flatnonzero(~np.isfinite(values) & ~np.array(empty))
+    if not all(empty) and (len(marks) > 1 or not 0 < len(stray) < len(cells) / 2):
+        raise refusal
+    for row in stray.tolist():
+        unreadable[row] = f"Its value for {quote(name)} is {quote(cells[row])}, not a number."
+    return Numbers(values)
+
+
+def _rows_of_matrix(table: Table, given: Any, sample: str | None) -> Responses:
+    matrix = read_table(given)
+    samples, unreadable = _sample_names(table, matrix, sample), dict[int, str]()
+    others = [name for name in matrix.names if name not in set(samples)]
+    if isinstance(given, pd.DataFrame) and not (others and given.index.dtype.kind == "i"):
+        names = given.index.to_flat_index()
+        others = [name for name in others if name not in given.index.names]
+    elif others:
+        names = pd.Index(_cells(matrix, others.pop(0)))
+    else:
+        names = pd.RangeIndex(1, matrix.n_rows + 1)
+    columns = [_sample_values(matrix, name, unreadable) for name in samples]
+    notes = [*matrix.notes, *_first_few([note for column in columns for note in column.notes])]
+    if others:
+        notes.append(
+            f"These columns of the responses match no sample in {table.source}, and were not "
+            f"used: {listing(others, limit=6)}."
+        )
+    if not names.is_unique:
+        repeated = listing([*map(str, names[names.duplicated()].unique())], limit=4)
+        notes.append(f"Some responses share a name ({repeated}). Each has its own row.")
+    values = np.column_stack([column.values for column in columns])
+    return Responses(table, names, values, {}, unreadable, tuple(notes))
+
+
+def _is_path(text: str) -> bool:
+    endings = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+    return text.lower().endswith(endings) or os.path.isfile(os.path.expanduser(text))
+
+
+def read_responses(data: Any, responses: Any, sample: str | None) -> Responses:
+    """`responses` is names or patterns of columns, or a second table."""
+    if isinstance(responses, str) and not _is_path(responses):
+        responses = [responses]
+    if (
+        isinstance(responses, str | os.PathLike | Table | Mapping | pd.DataFrame)
+        or is_polars(responses, "DataFrame", "LazyFrame")
+        or hasattr(responses, "read")
+    ):
+        return _rows_of_matrix(read_table(data), responses, sample)
+    named = isinstance(responses, Iterable) and getattr(responses, "ndim", 1) == 1
+    if not named or not (wanted := list(responses)):
+        raise InputError(
+            'Give the responses as names of columns, as a pattern such as "gene*", or as a second '
+            "table with a row for each response and a column for each sample."
+        )
+    return _named_columns(data, wanted)
