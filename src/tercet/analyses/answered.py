@@ -85,7 +85,10 @@ def question(
 def summarised(draws: Array, level: float) -> list[float]:
     """A row of `_credible`, from independent draws."""
     tail = (1 - level) / 2
-    ends = np.quantile(draws, [0.5, tail, 1 - tail])
+    ordered = np.sort(draws, axis=None)  # Several times quicker than np.quantile.
+    places = np.array([0.5, tail, 1 - tail]) * (draws.size - 1)
+    below = places.astype(int)
+    ends = ordered[below] + (places - below) * (ordered[below + 1] - ordered[below])
     return [draws.mean(), draws.std(ddof=1), *ends, np.mean(draws > 0), draws.size, 1.0]
 
 

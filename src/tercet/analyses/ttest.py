@@ -99,7 +99,7 @@ class TTest(Answered):
 
     def _effect_row(self, t: float) -> list[float]:
         """Cohen's d, with an interval from the noncentral t."""
-        (error, df), chances = self._samples.error, self._chances()[::-1]
+        (error, df), chances = self._samples.error, 1 - self._chances()
         per_t = error / math.sqrt(self._samples.variances.mean())
         if abs(t) < 100:
             ends = nctdtrinc(df, chances, t)
@@ -160,7 +160,10 @@ class TTest(Answered):
 
     def _named(self, gap: Array, first: Array, sigmas: Array) -> dict[str, Array]:
         value = gap + self._asked.mu
-        draws = {self._name: value, EFFECT: gap / np.sqrt((sigmas**2).mean(axis=1))}
+        draws = {
+            self._name: value,
+            EFFECT: gap / np.sqrt((sigmas[:, 0] ** 2 + sigmas[:, -1] ** 2) / 2),
+        }
         draws |= {"Intercept": first} if self._two else {}
         draws |= {self._reversed: -value} if self._reversed else {}
         draws |= dict(zip(self._sigmas, sigmas.T, strict=False))

@@ -62,7 +62,7 @@ def _of_fit(
 def describe(
     data: str, columns: Sequence[str], by: Sequence[str], as_json: bool, **options: Any
 ) -> None:
-    """Summarise the COLUMNS of DATA, or all of them: means, quartiles, counts and what is missing."""
+    """Summarise the COLUMNS of DATA, or all: means, quartiles, counts and what is missing."""
     deliver(lambda: tc.describe(_table(data, options), by=by, columns=columns), as_json=as_json)
 
 

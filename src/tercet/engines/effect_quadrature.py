@@ -142,7 +142,8 @@ class EffectQuadrature:
         ratios, step = self._ratios(0.0, fineness=6)
         effect = self._joint(ratios, self.log_g)[0]
         chances = np.exp(effect - log_sum(effect)).ravel()
-        row, column = np.divmod(rng.choice(chances.size, count, p=chances), len(self.log_g))
+        picks = np.repeat(np.arange(chances.size), rng.multinomial(count, chances / chances.sum()))
+        row, column = np.divmod(rng.permutation(picks), len(self.log_g))
         jitter = 0 if samples.pooled else step * rng.uniform(-0.5, 0.5, count)
         relative, n, squares, _ = self._given(ratios[row] + jitter)
         spread = 1 + n * np.exp(self.log_g[column])
@@ -151,7 +152,7 @@ class EffectQuadrature:
         contrast = kept * self.gap + s * np.sqrt(kept / n) * rng.standard_normal(count)
         first, weights = samples.means[0] + contrast - self.gap, samples.n / relative
         if len(samples.n) == 2:
-            whole = weights.sum(axis=1)
+            whole = weights[:, 0] + weights[:, 1]
             first -= (contrast - self.gap) * weights[:, 0] / whole
             first += s / np.sqrt(whole) * rng.standard_normal(count)
         return contrast, first, s[:, None] * np.sqrt(relative)

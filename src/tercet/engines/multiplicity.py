@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtr, stdtr, stdtrit
+from scipy.special import ndtr, stdtr, stdtrit, xlog1py
 
 from tercet.arrays import Array
 
@@ -19,7 +19,7 @@ def tukey_tail(levels: int) -> Tail:
         ranges = math.sqrt(2) * values[:, None]
         largest = np.arange(-9, 9, 0.15) + np.minimum(ranges, 60) / 2
         below = ndtr(largest)
-        others = -np.expm1((levels - 1) * np.log1p(-ndtr(largest - ranges) / below))
+        others = -np.expm1(xlog1py(levels - 1, -ndtr(largest - ranges) / below))
         density = np.exp(-(largest**2) / 2) / math.sqrt(2 * math.pi)
         return 0.15 * levels * (density * below ** (levels - 1) * others).sum(axis=1)
 

@@ -95,8 +95,8 @@ class StudentSamples:
         centre, reach = self.best[1][0] * self.unit, side * self.error * self.unit
         for _ in range(40):
             if self.drop_at(centre + reach) > drop:
-                share = brentq(lambda f: self.drop_at(centre + f * reach) - drop, 0, 1, xtol=1e-6)
-                return centre + share * reach
+                ends, close = (centre, centre + reach), 1e-6 * abs(reach)
+                return brentq(lambda value: self.drop_at(value) - drop, *ends, xtol=close)
             reach *= 3
         return side * math.inf
 

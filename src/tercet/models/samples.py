@@ -12,7 +12,6 @@ from tercet.inputs.table import Table
 from tercet.models.build_frame import build_frame
 from tercet.models.frame import Covariate, Factor
 
-
 MOST_NUMBERED_GROUPS = 20
 
 

@@ -1,0 +1,42 @@
+"""Time a t-test with all three answers beside pingouin's, which it must beat twice over.
+
+Usage: python benchmarks/ttest_speed.py PYTHON_WITH_PINGOUIN
+"""
+
+import subprocess
+import sys
+
+SETUP = """
+import timeit, numpy as np, pandas as pd
+y = np.random.default_rng(0).normal(size=60) + np.repeat([0.0, 0.5], 30)
+data, first, second = pd.DataFrame({"y": y, "g": np.repeat(["a", "b"], 30)}), y[:30], y[30:]
+"""
+OURS = "import tercet as tc", "t = tc.ttest('y ~ g', data{}); "
+TESTS = "t.frequentist.terms, t.likelihood.terms, t.bayes.terms"
+CALLS = {
+    "pingouin": ("import pingouin", "pingouin.ttest(first, second)"),
+    "three tests": (OURS[0], OURS[1].format("") + TESTS),
+    "with equal_var": (OURS[0], OURS[1].format(", equal_var=True") + TESTS),
+    "all six tables": (OURS[0], OURS[1].format("") + "t.record"),
+}
+
+
+def seconds(python, imports, call):
+    timing = f"print(min(timeit.repeat({call!r}, number=3, repeat=60, globals=globals())) / 3)"
+    code = f"{SETUP}\n{imports}\n{timing}"
+    return float(subprocess.run([python, "-c", code], capture_output=True, check=True).stdout)
+
+
+def main():
+    peer = sys.argv[1] if sys.argv[1:] else sys.executable
+    times = {
+        name: seconds(peer if name == "pingouin" else sys.executable, *call)
+        for name, call in CALLS.items()
+    }
+    for name, time in times.items():
+        print(f"{name:16}{1000 * time:7.2f} ms{times['pingouin'] / time:7.2f} times as fast")
+    return int(times["pingouin"] < 2 * times["three tests"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
