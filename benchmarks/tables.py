@@ -118,7 +118,15 @@ def genes(count, counts):
     return labelled(frame, "treatment")
 
 
+def schools():
+    """Rubin (1981)."""
+    y, se = [28, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 11, 10, 18]
+    return pd.DataFrame({"school": list("ABCDEFGH"), "y": y, "se": se})
+
+
 TABLES = {
+    "kinetics": lambda: pd.read_csv(HERE.parent / "examples" / "puromycin.csv")[:12],
+    "schools": schools,
     "genes-20k": partial(genes, 20_000, counts=False),
     "counts-1k": partial(genes, 1000, counts=True),
     "sleep-intercepts": partial(stored, "sleepstudy", "Subject"),

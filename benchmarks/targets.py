@@ -62,6 +62,14 @@ def targets():
     for w in sampled:
         yield ess_rate("ESS/s, first call in a process", w, "first_rate", "first_rate", SAMPLERS)
 
+    for w in ("kinetics", "schools"):
+        for title, metric, at_least in (
+            ("Written model to posterior", "seconds", 10),
+            ("Written model to posterior, whole process", "process_seconds", None),
+        ):
+            ours, pymc = (Figure("posterior", w, metric, (t,)) for t in ("tercet-written", "pymc"))
+            yield Target(title, ours, pymc, at_least, speedup=True)
+
     for w in SMALL:
         peer = Figure("posterior", w, "process_seconds", SAMPLERS)
         yield faster("Whole command", "command", peer, 2 if w == "grouseticks" else 5)

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 
-from workloads import HERE, WORKLOADS
+from workloads import HERE, WORKLOADS, WRITTEN
 
 OURS = "tercet"
 PLAIN = ("iris", "birthwt", "quine")
@@ -33,6 +33,8 @@ NUMPYRO = Tool(
 TOOLS = {
     OURS: Tool("time_tercet.py", ("tercet", "numba"), tuple(WORKLOADS)),
     "nutpie": Tool("time_nutpie.py", ("bambi", "pymc", "nutpie"), (*SMALL, "logistic-100k")),
+    "tercet-written": Tool("time_written.py", ("tercet", "numba"), tuple(WRITTEN)),
+    "pymc": Tool("time_written.py", ("pymc", "nutpie"), tuple(WRITTEN)),
     "numpyro": NUMPYRO,
     # With JAX's compile cache on disk, which is off unless the user sets it up.
     "numpyro-cached": NUMPYRO,
@@ -58,7 +60,7 @@ TOOLS = {
 def interpreter(tool, peer_python):
     if TOOLS[tool].worker.endswith(".R"):
         return "Rscript"
-    return sys.executable if tool == OURS else peer_python
+    return sys.executable if tool.startswith(OURS) else peer_python
 
 
 def command(tool, peer_python):

@@ -19,7 +19,14 @@ class Workload:
 NESTED = "y ~ treatment + x + (1 | site/plot)"
 PLOTS = "y ~ treatment + x + (1 | site:plot)"
 TREES = ("tree-10k", "tree-100k", "ladder-100k")
+WRITTEN = {
+    "kinetics": "rate ~ normal(V * conc / (K + conc), s); "
+    "V ~ normal(200, 100); K ~ exponential(1); s ~ half_normal(20)",
+    "schools": "y ~ normal(theta[school], se); theta[school] ~ normal(mu, tau); "
+    "mu ~ normal(0, 5); tau ~ half_cauchy(5)",
+}
 WORKLOADS = {
+    **{name: Workload(text, "written") for name, text in WRITTEN.items()},
     "iris": Workload("Petal_Length ~ Species", "gaussian"),
     "birthwt": Workload("low ~ age + lwt + smoke + ht + ui", "binomial"),
     "quine": Workload("Days ~ Eth + Sex + Age + Lrn", "negbin"),

@@ -136,7 +136,8 @@ def test_flat_priors_give_the_classical_regression():
 
 
 def test_iris():
-    text = "Petal.Length ~ normal(m[Species], s[Species]); m[Species] ~ flat(); s[Species] ~ jeffreys()"
+    text = """Petal.Length ~ normal(m[Species], s[Species])
+        m[Species] ~ flat(); s[Species] ~ jeffreys()"""
     table = tc.model(text, DATA / "iris.csv").frequentist.coefficients
     assert table["estimate"].tolist() == approx(
         [1.462, 4.26, 5.552, 0.17366, 0.46991, 0.55189], abs=1e-5

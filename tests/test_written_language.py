@@ -170,8 +170,15 @@ EXPRESSIONS = st.recursive(
     lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner),
     max_leaves=4,
 )
-LINES = ["{} ~ normal({}, {})", "{} ~ binomial({}, {})", "{} ~ uniform({}, {})", "{} ~ multinomial({}, {})",
-         "{} ~ categorical({}); q = {}", "q ~ dirichlet({}, {}); r[g] = {}", "q[g] ~ gamma({}, {}, lower={})"]  # fmt: skip
+LINES = [
+    "{} ~ normal({}, {})",
+    "{} ~ binomial({}, {})",
+    "{} ~ uniform({}, {})",
+    "{} ~ multinomial({}, {})",
+    "{} ~ categorical({}); q = {}",
+    "q ~ dirichlet({}, {}); r[g] = {}",
+    "q[g] ~ gamma({}, {}, lower={})",
+]
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)

@@ -60,7 +60,8 @@ def test_conjugate_model(method):
 def kinetics():
     c = np.repeat([0.02, 0.06, 0.11, 0.22, 0.56, 1.1], 2)
     v = np.array([76, 47, 97, 107, 123, 139, 159, 152, 191, 201, 207, 200])
-    text = "v ~ normal(V * c / (K + c), s); V ~ normal(200, 100); K ~ exponential(1); s ~ half_normal(20)"
+    text = """v ~ normal(V * c / (K + c), s)
+        V ~ normal(200, 100); K ~ exponential(1); s ~ half_normal(20)"""
 
     def log_density(top, half, s):
         squares = sum((y - top * x / (half + x)) ** 2 for x, y in zip(c, v, strict=True))
@@ -210,6 +211,7 @@ def test_improper_posteriors_are_refused(text):
 
 def test_a_run_cut_short_says_so(monkeypatch):
     monkeypatch.setattr(methods, "EFFORT_LIMIT", 0)
+    monkeypatch.setattr(methods, "LEAST_ESS", 10_000)  # More than the first run can give.
     model = tc.model(CENTRED, {"y": Y, "se": SE, "school": list("ABCDEFGH")}, method="metropolis")
     with pytest.warns(tc.TercetWarning, match="not converged"):
         _ = model.bayes.coefficients

@@ -183,9 +183,15 @@ class WrittenModel(Shown):
                 dict.fromkeys(self._options.null, ()), ["log_bf", "log_bf_error", "probability"]
             )
             return BayesRecord(
-                coefficients=blank, terms=terms, method="none", priors=self.bayes.priors,
-                log_evidence=math.nan, log_evidence_error=math.nan, imprecise_terms=(), unconverged=(),
-            ), [str(refusal)]  # fmt: skip
+                coefficients=blank,
+                terms=terms,
+                method="none",
+                priors=self.bayes.priors,
+                log_evidence=math.nan,
+                log_evidence_error=math.nan,
+                imprecise_terms=(),
+                unconverged=(),
+            ), [str(refusal)]
 
     @lazy
     def notes(self) -> list[str]:
@@ -194,9 +200,7 @@ class WrittenModel(Shown):
         notes = [*self._program.notes, *space.natural.notes]
         used = (*space.informed, *space.hyperparameters)
         if idle := [name for name in space.natural.parameters if name not in used]:
-            notes.append(
-                f"No data depend on {listing(idle)}. Check the spelling, unless it is a prediction."
-            )
+            notes.append(f"No data depend on {listing(idle)}. Check its spelling.")
         return [*notes, *self.likelihood.notes, *self._bayes_record[1]]
 
     @lazy

@@ -100,6 +100,7 @@ def _belief(model: WrittenModel, name: str, steps: int | None) -> Figure:
                 for line, rows in zip(program.observed, program.rows, strict=True)
             })
             for k in range(1, 1 if whole else count)
+            if model.n * k / count > model._space.natural.size - 1
         )  # fmt: skip
     shown = {"prior": _prior_draws(model, name)}
     for earlier in (*programs, program):

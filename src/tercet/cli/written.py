@@ -46,7 +46,7 @@ def _read_text(argument: str) -> str:
         return Path(argument).expanduser().read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError):
         raise InputError(
-            f'"{argument[:200]}" is neither a model, such as "y ~ normal(mu, 1); mu ~ normal(0, 10)", '
+            f'"{argument[:200]}" is neither a model, such as "y ~ normal(mu, 1); mu ~ flat()", '
             "nor a text file that can be read."
         ) from None
 

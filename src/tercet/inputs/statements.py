@@ -10,6 +10,7 @@ from tercet.inputs.expressions import MAX_LENGTH, Node, Unreadable, parse, point
 _QUOTED = r"""`[^`\n]*`|"[^"\n]*"|'[^'\n]*'"""
 _COMMENT = re.compile(rf"({_QUOTED})|#[^\n]*")
 _MARK = re.compile(rf"{_QUOTED}|[<>=!]=|<-|[-+*/^,]\s*\n|[()\[\]~∼˜=;\n]")
+_NEXT_DISTRIBUTION = re.compile(r"[^);\n]*~")
 _SIGNS = {"~": "~", "∼": "~", "˜": "~", "=": "=", "<-": "="}
 
 
@@ -51,8 +52,8 @@ def _spans(text: str) -> Iterator[tuple[int, re.Match[str] | None, int]]:
         if found in _SIGNS and depth <= 0 and sign is None:
             sign = mark
         # A ~ on the next line shows that a bracket was left open by mistake.
-        ahead = text[mark.end() :].partition("\n")[0] if found.endswith("\n") else ""
-        if (found in ";\n" and depth <= 0) or "~" in ahead:
+        unclosed = found.endswith("\n") and _NEXT_DISTRIBUTION.match(text, mark.end())
+        if (found in ";\n" and depth <= 0) or unclosed:
             yield start, sign, mark.end() - 1
             start, depth, sign = mark.end(), 0, None
     yield start, sign, len(text)

@@ -25,7 +25,8 @@ def written_sections(result: WrittenResult) -> list[Section]:
         sections.append(_estimates(result))
         fit = (
             f"maximum {numbers.decimals(likelihood.loglik, 2)} on the log scale, with "
-            f"{counted(likelihood.n_parameters, 'parameter')}; AIC {numbers.decimals(likelihood.aic, 1)}"
+            f"{counted(likelihood.n_parameters, 'parameter')}; "
+            f"AIC {numbers.decimals(likelihood.aic, 1)}"
         )
         methods = [("Frequentist", result.frequentist.method), ("Likelihood", fit), *methods]
     sections.append(Section("Methods", [Facts(methods)]))
@@ -99,12 +100,12 @@ def _meaning(result: WrittenResult) -> Iterator[str]:
                 f"probability {numbers.p_value(p)}."
             )
         if not math.isnan(log_bf):
-            sides = [f"its prior as {name} = {value:g}", f"{name} = {value:g} as under its prior"]
+            sides = [f"{name} = {value:g}", f"the prior of {name}"]
+            better, worse = sides[::-1] if log_bf > 0 else sides
             word = strength(log_bf)
             yield (
-                f"The data are {numbers.ratio(abs(log_bf))} times as probable under "
-                f"{sides[0].replace(' as ', ' as under ') if log_bf > 0 else sides[1]}: "
-                f"{f'{word} evidence' if word else 'too close to call'}."
+                f"The data are {numbers.ratio(abs(log_bf))} times as probable under {better} as "
+                f"under {worse}: {f'{word} evidence' if word else 'too close to call'}."
             )
     best, posterior = result.likelihood.coefficients, result.bayes.coefficients
     # Shifts are measured on the side of the support interval that they move towards.

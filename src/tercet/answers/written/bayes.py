@@ -205,7 +205,7 @@ class WrittenBayes:
     def _evidence_notes(self) -> list[str]:
         if self._space.improper:
             return [
-                f"The prior of {listing(self._space.improper)} is improper, so the model has no evidence."
+                f"The prior of {listing(self._space.improper)} is improper: no evidence exists."
             ]
         return ["The evidence reached the limit on effort. Read it with its error."] * (
             not self._evidence.precise

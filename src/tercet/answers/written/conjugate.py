@@ -108,7 +108,7 @@ def _counts(space: Space, exact: Exact, rng: np.random.Generator) -> None:
         name, y = seen.law.name, seen.y
         factor, places, power = _monomial(seen.arguments[-1])
         _require(power == 1 and not reach(seen.arguments[:-1]))
-        sums = {
+        sums: dict[str, tuple[str, Value, Value]] = {
             "binomial": ("beta", y, seen.arguments[0] - y if name == "binomial" else 0),
             "bernoulli": ("beta", y, 1 - y),
             "geometric": ("beta", 1, y),
@@ -224,7 +224,7 @@ def _normal(space: Space, exact: Exact, rng: np.random.Generator) -> None:
     _require(len(powers) <= 1)
     design = np.hstack(blocks).T
     sizes = np.linalg.norm(design, axis=0)
-    upper = np.linalg.qr(np.vstack([design, np.zeros((len(places) + 1, len(sizes)))]), "r")
+    upper: Value = np.linalg.qr(np.vstack([design, np.zeros((len(places) + 1, len(sizes)))]), "r")
     for k in np.flatnonzero(~(np.abs(upper.diagonal()) > 1e-12 * sizes)[:-1]):
         raise Improper(space.coordinates[places[k]])
     root = np.linalg.inv(upper[:-1, :-1])

@@ -79,7 +79,7 @@ class WrittenFrequentist:
     def _units(self, slope: Array) -> float:
         """The rows behind a value's variance, after Satterthwaite, where dispersions differ."""
         spreading, best, n = self._spreading, self._maximum.locals[0][1], self._space.n
-        if not 1 < spreading.sum() <= 50 or not self._maximum.regular(best):
+        if not 1 < spreading.sum() <= 50 or not self._maximum.regular:
             return n
         pulled = best.inverse @ slope
         change = np.array([pulled @ bend @ pulled for bend in self._bends])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -155,14 +156,9 @@ class WrittenLikelihood:
         if free.any():
             links = np.nan_to_num(space.links(points), nan=np.nan, posinf=40, neginf=-40)
             parts = np.array_split(links, 1 + count * len(base) ** 2 // 200_000)
-            options = {"free": free, "racing": False, "tolerance": 1e-8}
-            heights = np.array(
-                [
-                    p.value
-                    for part in parts
-                    for p in climb(maximum.tape, part, space.logarithmic, **options)
-                ]  # type: ignore[arg-type]
-            )
+            top = partial(climb, free=free, racing=False, tolerance=1e-8)
+            found = (top(maximum.tape, part, space.logarithmic) for part in parts)
+            heights = np.array([peak.value for peaks in found for peak in peaks])
         table = pd.DataFrame(grid).assign(
             likelihood=np.exp(heights), log_likelihood=heights, negative_log_likelihood=-heights,
             relative=np.exp(heights - heights.max()),

@@ -1,7 +1,7 @@
 """The maximum of a written model's likelihood, and profiles of whatever the model reports."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +27,7 @@ def impossible() -> InputError:
     )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scaled:
     """A log-likelihood in z, where the moving coordinates are origin + scale × z."""
 
@@ -36,6 +36,7 @@ class Scaled:
     moving: Indices
     scale: Array
     edges: Array  # ±1 where the maximum is at that end of a coordinate's range, else 0.
+    quadratic: bool  # Whether the curvature at the peak describes its surroundings.
     patience: int = 1
 
     def fresh(self) -> "Scaled":
@@ -132,8 +133,8 @@ class Maximum:
             return (
                 f"There is no likelihood or frequentist answer: {', '.join(hyper)} "
                 f"{'reach' if hyper[1:] else 'reaches'} the data only through other "
-                "parameters' distribution, so there is no meaningful joint maximum. fit() integrates group "
-                "effects out, with a term such as (1 | group)."
+                "parameters' distribution, so there is no meaningful joint maximum. fit() "
+                "integrates group effects out, with a term such as (1 | group)."
             )
         if len(self.moving) > self.space.n:
             return (
@@ -166,7 +167,7 @@ class Maximum:
         moving, logs = self.moving, self.space.logarithmic[self.moving]
         axes, widths = np.eye(len(peak.x))[moving], peak.widths[moving]
         origin, edges = peak.x.copy(), np.zeros(len(moving))
-        for k in np.flatnonzero(logs & (widths > 3)):
+        for k in np.flatnonzero(logs & (widths > 1)):
             steps = np.arange(-120, 121) / 2
             level = self.tape.value(peak.x + steps[:, None] * axes[k]) - peak.value
             if (level[0] > -1e-3) != (level[-1] > -1e-3):
@@ -175,26 +176,34 @@ class Maximum:
                 inward = steps[(level > -0.1) & (steps * edges[k] <= 0)]
                 origin[moving[k]] += inward[np.abs(inward).argmax()]
         matrix = curvature(self.tape, peak.x, peak.widths)[np.ix_(moving, moving)]
-        sd = np.linalg.norm(covariance_root(matrix, widths)[0], axis=1)
+        root = covariance_root(matrix, widths)[0]
+        sd, moves = np.linalg.norm(root, axis=1), 0.03 * root.T @ axes
+        # Along a ridge the curvature is rounding error, and does not foretell the fall.
+        falls = (peak.value - self.tape.value(peak.x + np.vstack([moves, -moves]))) / 0.03**2
         fall = distances_to_fall(self.tape, peak, axes * widths[:, None], 0.1).min(axis=0) * widths
         widest = np.maximum(np.abs(peak.x[moving]), np.where(np.isfinite(fall), 10 * fall, 1.0))
-        widest = np.where(sd < 1e4 * np.minimum(widths, fall), np.inf, widest)
-        scale = np.minimum(3 * sd, np.where(logs, 1.0, widest))
-        scaled = Scaled(self.tape, origin, moving, scale, edges)
+        quadratic = bool(np.all(np.abs(falls - 0.5) < 0.3))
+        scale = np.minimum(3 * sd, np.where(logs, 1.0, np.inf if quadratic else widest))
+        scaled = Scaled(self.tape, origin, moving, scale, edges, quadratic)
         return scaled, scaled.optimum((peak.x - origin)[moving] / scale)
 
     @cached_property
     def locals(self) -> list[tuple[Scaled, Optimum]]:
         """About the best peak, and about any separate peaks that are nearly as high."""
         found = [self._scaled(self.best)]
-        if self.regular(found[0][1]):
+        if self._regular(*found[0]):
             rivals = [p for p in self.peaks[1:4] if p.converged and p.value > self.best.value - 6]
             found += map(self._scaled, rivals)
         return found
 
     @staticmethod
-    def regular(optimum: Optimum) -> bool:
-        return bool(optimum.inverse.trace() < 1e5)
+    def _regular(scaled: Scaled, optimum: Optimum) -> bool:
+        return scaled.quadratic and bool(optimum.inverse.trace() < 1e5)
+
+    @property
+    def regular(self) -> bool:
+        """Whether the maximum is one rounded peak, not a ridge or the end of a range."""
+        return self._regular(*self.locals[0])
 
     @cached_property
     def estimates(self) -> dict[str, float]:
@@ -225,7 +234,11 @@ class Maximum:
     def _quantity(self, name: str, scaled: Scaled, best: Optimum) -> Quantity:
         if name in self.space.plain:
             j, lower, upper = self.space.plain[name]
-            profile = Profile(scaled, best, (self.moving == j) * 1.0)
+            # A profile searches with more care where the variances are huge.
+            doubt = 0 if scaled.quadratic else 1e8 * np.eye(len(best.x))
+            profile = Profile(
+                scaled, replace(best, inverse=best.inverse + doubt), 1.0 * (self.moving == j)
+            )
             return Quantity(
                 profile, scaled.origin[j], scaled.scale[self.moving == j][0], lower, upper
             )
@@ -239,9 +252,13 @@ class Maximum:
         )
         spring = np.square((leaf(slice(size, size + 1)) - term) / (0.01 * sd)) / 2
         tied = Scaled(
-            Tape(self.graph.log_likelihood - spring), np.append(scaled.origin, value),
-            np.append(self.moving, size), np.append(scaled.scale, 3 * sd), np.append(scaled.edges, 0),
-        )  # fmt: skip
+            Tape(self.graph.log_likelihood - spring),
+            np.append(scaled.origin, value),
+            np.append(self.moving, size),
+            np.append(scaled.scale, 3 * sd),
+            np.append(scaled.edges, 0),
+            scaled.quadratic,
+        )
         profile = Profile(tied, tied.optimum(np.append(best.x, 0.0)), np.eye(len(tied.scale))[-1])
         return Quantity(profile, value, 3 * sd)
 
@@ -251,7 +268,7 @@ class Maximum:
         return self._quantities[name]
 
     def bound(self, name: str, side: int, drop: float) -> float:
-        """The furthest value on this side (±1) whose profile is within `drop` of the maximum."""
+        """The furthest value on this side (±1) whose profile is within `drop` of the best."""
         own = [(q, drop - self.best.value + q.profile.best.value) for q in self.quantities(name)]
         ends = [
             q.bound(side, max(left, 1e-9)) for k, (q, left) in enumerate(own) if left > 0 or not k
@@ -265,6 +282,6 @@ class Maximum:
     @cached_property
     def settled(self) -> dict[str, float]:
         """The estimates, with the end of its range for one that runs there, and NaN for a ridge."""
-        if self.regular(self.locals[0][1]):
+        if self.regular:
             return self.estimates
         return {name: self.quantities(name)[0].settled(x) for name, x in self.estimates.items()}

@@ -135,10 +135,14 @@ def quadratic(sampling: Sampling, levels: Array) -> Solution:
     volume = Tape(graph.log_jacobian).value(peak.x[None])[0] + np.linalg.slogdet(root)[1]
     scores = stream(sampling.seed, "quadratic").standard_normal((_count(sampling), graph.size))
     return Solution(
-        method="quadratic approximation", summaries=summaries, notes=tuple(notes),
-        evidence=Evidence(float(peak.value + volume + graph.size * math.log(math.tau) / 2), math.nan, True),
+        method="quadratic approximation",
+        summaries=summaries,
+        notes=tuple(notes),
+        evidence=Evidence(
+            float(peak.value + volume + graph.size * math.log(math.tau) / 2), math.nan, True
+        ),
         **_from_draws(centre + scores @ slopes, CHAINS, levels),
-    )  # fmt: skip
+    )
 
 
 def _grid_axis(
@@ -151,12 +155,14 @@ def _grid_axis(
     )
     if even:
         ends = from_link(np.array([low, high]), lower, upper)[0]
-        points = np.linspace(*((lower, upper) if math.isfinite(upper - lower) else ends), count)
+        start, stop = (lower, upper) if math.isfinite(upper - lower) else ends
+        points = np.linspace(start, stop, count)
         half = (points[1] - points[0]) / 2
         return points, np.clip(np.append(points - half, points[-1] + half), lower, upper)
     # Close together in the bulk, and far enough into each tail.
     unit, beyond = third - first, 1.3 if count < 100 else 2.0
-    steps = np.linspace(*np.asinh(beyond * (np.array([low, high]) - middle) / unit), 2 * count + 1)
+    start, stop = np.asinh(beyond * (np.array([low, high]) - middle) / unit)
+    steps = np.linspace(start, stop, 2 * count + 1)
     marks = from_link(middle + unit * np.sinh(steps), lower, upper)[0]
     return marks[1::2], marks[::2]
 
@@ -214,7 +220,7 @@ def grid(
     likelihood, prior = (np.where(np.isnan(part), -np.inf, part)[:, 0] for part in tape(cells))
     widths = np.meshgrid(*(np.log(np.diff(edges)) for _, edges in axes), indexing="ij", sparse=True)
     # A density that is infinite at the very end of a range has no weight at that one point.
-    prior = np.where(prior < np.inf, prior + sum(widths).ravel(), -np.inf)
+    prior = np.where(prior < np.inf, prior + np.ravel(sum(widths)), -np.inf)
     if not np.isfinite((prior + likelihood).max()):
         raise InputError("The data are impossible at every point of this grid. Use more points.")
     weights = normalised(prior + likelihood)

@@ -61,7 +61,7 @@ def follow(
 def along_crests(
     mixture: Mixture, density: Density, peak: Peak, logarithmic: Mask, held: Indices, sds: Array
 ) -> Mixture:
-    """The mixture, with a component wherever a crest holds probability that it would not propose."""
+    """The mixture, with a component at each crest whose probability it would not propose."""
     walks = follow(density, peak, logarithmic, held, np.outer(sds, 2.5 * 1.4 ** np.arange(24)), -11)
     log_evidence = peak.value - mixture.log_density(peak.x[None])[0]
     for crest in (crest for walk in walks for crest in walk if crest.log_mass > -14):

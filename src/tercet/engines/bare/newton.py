@@ -107,6 +107,8 @@ def climb(
             x[active[k]], values[active[k]] = trials[k, best[k]], tried[k, best[k]]
             paths[active[k]].append(trials[k, best[k]])
         done = (expected < tolerance) | (rise <= noise + 1e-3 * tolerance)
+        # A start at zero tells nothing of its units, and takes a few steps to find them.
+        done &= (step > 5) | (scale < widest).all(axis=1, where=~logs)
         converged[active[done]] = True
         if racing and step >= 12:
             done |= values[active] + rise * 3000 / step < values.max() - 12

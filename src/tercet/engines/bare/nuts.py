@@ -32,9 +32,14 @@ def nuts_runs(
         return float(values[0]), slopes[0] @ root
 
     model = from_pyfunc(
-        size, lambda: log_density, lambda *_: lambda z: {"z": np.array(z)}, [np.dtype(float)], [(size,)], ["z"],
+        size,
+        lambda: log_density,
+        lambda *_: lambda z: {"z": np.array(z)},
+        [np.dtype(float)],
+        [(size,)],
+        ["z"],
         make_initial_point_fn=lambda seed: white[seed % len(white)].copy(),
-    )  # fmt: skip
+    )
     draws, accept, cost = 800, 0.8, 0.0
     while True:
         trace: Any = nutpie.sample(

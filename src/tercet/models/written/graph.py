@@ -318,6 +318,7 @@ class Graph:
         law, names = line.law, self._names(line.name)
         assert law
         scope, count = Scope(self, line, self.axis_of(line.name)), len(names)
+        arguments: tuple[Value, ...]
         if law.name == "jeffreys":
             law, arguments = self._jeffreys(line)
         elif law.name == "dirichlet":
@@ -459,9 +460,9 @@ class Graph:
                     else f"from {low:g} up"
                 )
             raise line.statement.error(
-                f"{line.name} is {y[first]:g}{self._where(axis, wrong)}, which is outside the support "
-                f"of {law.name}: {'whole ' * law.discrete}numbers {span}. Correct the value, or "
-                "choose another distribution."
+                f"{line.name} is {y[first]:g}{self._where(axis, wrong)}, which is outside the "
+                f"support of {law.name}: {'whole ' * law.discrete}numbers {span}. Correct the "
+                "value, or choose another distribution."
             )
 
     @cached_property

@@ -10,7 +10,15 @@ from scipy import special
 from scipy.special import betaln, gammaln
 
 from tercet.arrays import Array
-from tercet.models.written.tape import Value, apply, log_complement, made_by, softplus, times
+from tercet.models.written.tape import (
+    Value,
+    apply,
+    choose,
+    log_complement,
+    made_by,
+    softplus,
+    times,
+)
 
 INF = math.inf
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
@@ -66,12 +74,18 @@ def _log_choose(n: Value, k: Value) -> Value:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
+def _log_rising(k: Value, x: Value) -> Value:
+    """log[Γ(k + x) / (Γ(k) k^x)]. Stirling's series keeps its digits as k grows without bound."""
+    series = (k + x - 0.5) * np.log1p(x / k) - x - x / (12 * k * (k + x))
+    return apply(choose, k > 1000, series, gammaln(k + x) - gammaln(k) - x * np.log(k))
+
+
 def _normal(x: Value, mean: Value, sd: Value) -> Value:
     return np.square(x - mean) * (-0.5 / np.square(sd)) - (np.log(sd) + _LOG_ROOT_2PI)
 
 
 def _student(x: Value, df: Value, location: Value, scale: Value) -> Value:
-    constant = betaln(df / 2, 0.5) + np.log(df) / 2 + np.log(scale)
+    constant = _LOG_ROOT_2PI - _log_rising(df / 2, 0.5) + np.log(scale)
     return np.log1p(np.square((x - location) / scale) / df) * (-(df + 1) / 2) - constant
 
 
@@ -93,9 +107,13 @@ def _weibull(x: Value, shape: Value, scale: Value) -> Value:
 
 
 def _negbin(x: Value, mean: Value, shape: Value) -> Value:
-    # betaln and log1p keep their digits as the shape grows towards the Poisson limit.
-    ways = -betaln(x + 1, shape) - np.log(x + shape)
-    return ways + _xlog(x, mean / shape) - (x + shape) * np.log1p(mean / shape)
+    ways = _log_rising(shape, x) - gammaln(x + 1)
+    return ways + _xlog(x, mean) - (x + shape) * np.log1p(mean / shape)
+
+
+def _beta_binomial(x: Value, n: Value, a: Value, b: Value) -> Value:
+    excess = _log_rising(a, x) + _log_rising(b, n - x) - _log_rising(a + b, n)
+    return _log_choose(n, x) + excess + _xlog(x, a / (a + b)) + _xlog(n - x, b / (a + b))
 
 
 def _poisson_draw(rng: np.random.Generator, rate: Array) -> Array:
@@ -239,7 +257,7 @@ _LAWS = {
     ),
     "beta_binomial": Law(
         arguments={"n": "trials", "a": "scale", "b": "scale"},
-        log_density=lambda x, n, a, b: _log_choose(n, x) + betaln(x + a, n - x + b) - betaln(a, b),
+        log_density=_beta_binomial,
         draw=lambda rng, n, a, b: rng.binomial(np.round(n).astype(np.int64), rng.beta(a, b)),
         support=lambda n, a, b: (0.0, n),
         discrete=True,

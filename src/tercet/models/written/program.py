@@ -270,7 +270,7 @@ def _check_names(program: Program, available: Iterable[str]) -> None:
                 raise line.statement.error(
                     f'"{name.name}" is not defined: it is no column of the data, and has no prior. '
                     + (f'Did you mean "{match}"? ' if match else "")
-                    + f'If it is a parameter, give it a prior, such as "{name.text} ~ normal(0, 10)".',
+                    + f'A parameter needs a line such as "{name.text} ~ normal(0, 10)".',
                     name,
                 )
 

@@ -76,8 +76,8 @@ class Scope(Evaluator):
             present = values[self.names.rows_with(name).rows]
             if (present != present[0]).any():
                 raise InputError(
-                    f'"{name}" differs between rows, but {self.line.name} is one value. Give it one '
-                    f"for each group, as in {self.line.name}[group], or use mean({name})."
+                    f'"{name}" differs between rows, but {self.line.name} is one value. Give it '
+                    f"one for each group, as in {self.line.name}[group], or use mean({name})."
                 )
             return self._column(name, present[:1])
         if len(values) != axis.length:
@@ -152,7 +152,8 @@ class Scope(Evaluator):
         if getattr(value, "dtype", None) == np.dtype(object):
             raise InputError(
                 f'"{node.text}" holds labels such as "{value[0]}", where numbers are needed. Index '
-                f'a parameter by it, as in a[{node.text}], or compare it: ({node.text} == "{value[0]}").'
+                f"a parameter by it, as in a[{node.text}], or compare it: "
+                f'({node.text} == "{value[0]}").'
             )
         return super().as_number(value if isinstance(value, str) else np.asarray(value)[()], node)
 

@@ -149,7 +149,7 @@ class Space:
     @cached_property
     def plain(self) -> dict[str, tuple[int, float, float]]:
         """Each name that is one link coordinate alone: which, and its least and greatest values."""
-        found = {}
+        found: dict[str, Any] = {}
         for p in self.linked.parameters.values():
             if p.law.name != "dirichlet" and not reach(p.limits):
                 ends = (np.broadcast_to(end, len(p.names)).tolist() for end in p.limits)

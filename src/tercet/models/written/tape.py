@@ -38,7 +38,7 @@ class Term(NDArrayOperatorsMixin):
         return apply(function, *inputs)
 
 
-def leaf(entries: slice) -> Term:
+def leaf(entries: slice) -> Value:
     """These coordinates of each point."""
     return Term(entries, (), entries.stop - entries.start)
 
@@ -65,7 +65,7 @@ def wall(holds: Array) -> Array:
 
 
 def choose(condition: Array, yes: Array, no: Array) -> Array:
-    return np.where(condition, yes, no)
+    return np.where(condition, yes, no)[()]
 
 
 _LOG_2, _LOG_10, _ROOT_2PI = math.log(2), math.log(10), math.sqrt(2 * math.pi)
