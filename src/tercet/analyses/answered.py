@@ -89,7 +89,7 @@ def summarised(draws: Array, level: float) -> list[float]:
     places = np.array([0.5, tail, 1 - tail]) * (draws.size - 1)
     below = places.astype(int)
     ends = ordered[below] + (places - below) * (ordered[below + 1] - ordered[below])
-    return [draws.mean(), draws.std(ddof=1), *ends, np.mean(draws > 0), draws.size, 1.0]
+    return [draws.mean(), draws.std(ddof=1), *ends, float(np.mean(draws > 0)), draws.size, 1.0]
 
 
 class Answered(Shown):

@@ -98,7 +98,7 @@ class Means(Answered):
             name
             for term in model.terms
             if self._factor.name in [each.name for each in term.factors]
-            for name in [each.name for each in (*term.factors, *term.covariates)]
+            for name in [each.name for each in term.factors] + [c.name for c in term.covariates]
         } - set(self._named)
         if others:
             self._remarks.append(
@@ -156,7 +156,7 @@ class Means(Answered):
         for name, contrast in {} if fit._model.family.quasi else self._contrasts.items():
             announce(f"Profiling {name}")
             interval = fit.likelihood._intervals.of_contrast(contrast, drop)
-            value = contrast @ fit._fits.best.estimate.coefficients
+            value = float(contrast @ fit._fits.best.estimate.coefficients)
             if fit._fits.separation.affects(contrast):
                 value = escaped_estimate(interval)
             rows[name] = self._printed([value, *interval]).tolist()

@@ -21,8 +21,10 @@ class SeveralMeans:
     def __init__(self, samples: Samples, seed: int) -> None:
         # In a fixed order, so that the names of the levels cannot change the random numbers' use.
         self.order = np.lexsort((samples.n, samples.squares, samples.means))
-        parts = (each[self.order] for each in (samples.n, samples.means, samples.squares))
-        self.samples, self.rng = Samples(*parts, pooled=False), np.random.default_rng(seed)  # type: ignore[misc]
+        n, means, squares = (
+            each[self.order] for each in (samples.n, samples.means, samples.squares)
+        )
+        self.samples, self.rng = Samples(n, means, squares, False), np.random.default_rng(seed)
 
     def _log_density(self, variances: Array, log_g: Array) -> Array:
         """Of the sample means and log g, with the true means integrated out."""

@@ -43,7 +43,8 @@ class ReferenceGrid:
                 column = Numbers(np.full(table.n_rows, column.values[frame.rows].mean()))
             columns[name, as_labels] = column
         variables = Variables(table, columns, frame.rows[:1], frame.recipe.learnt)
-        self.intercept, self.held = frame.fixed.intercept, {}
+        self.intercept = frame.fixed.intercept
+        self.held: dict[str, float] = {}
         self.terms: list[list[tuple[Factor, int] | Array]] = []
         for nodes, term in zip(frame.recipe.formula.fixed.products, model.terms, strict=True):
             factors, covariates = (

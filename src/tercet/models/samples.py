@@ -36,7 +36,8 @@ def read_measured(formula: str, table: Table) -> Measured:
         raise InputError('The formula comes first, as text, such as "mass ~ diet".')
     frame = build_frame(formula, table)
     response, terms = frame.response, frame.fixed.terms
-    parts = [part for term in terms for part in (*term.factors, *term.covariates)]
+    parts: list[Factor | Covariate] = [part for term in terms for part in term.factors]
+    parts += [part for term in terms for part in term.covariates]
     if len(parts) > 1 or frame.groups or frame.offset.any() or not frame.fixed.intercept:
         raise InputError(
             f'This test takes one grouping, as in "{response.name} ~ group", or none, as in '
