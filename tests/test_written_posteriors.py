@@ -154,6 +154,15 @@ def test_separate_peaks_get_their_own_weights(method):
     assert "separate peaks" in posterior.notes[0]
 
 
+def test_one_observation_makes_a_funnel():
+    model = tc.model("y ~ normal(m, s); m ~ normal(60, 20); s ~ exponential(0.2)", {"y": 63})
+
+    def log_density(s):
+        return stats.norm.logpdf(63, 60, np.hypot(20, s)) + stats.expon.logpdf(s, scale=5)
+
+    agrees(model.bayes, *integrate(log_density, s=np.geomspace(1e-5, 200, 2000)))
+
+
 def test_supports_that_depend_on_parameters():
     text = "y ~ normal(b, 2, lower=0); a ~ normal(1, 1, lower=0, upper=3); b ~ uniform(a, 6)"
 

@@ -96,7 +96,8 @@ class Quantity:
         """The end of its range if the maximum runs there, and NaN if it is a level ridge."""
         top, wide = ([self.bound(side, drop) for side in (-1, 1)] for drop in (1e-4, 2.0))
         ends = [end for end in top if end in (self.lower, self.upper)]
-        if len(ends) == 2 or math.inf > top[1] - top[0] > 0.1 * (wide[1] - wide[0]):
+        level = wide == [self.lower, self.upper] and top[1] - top[0] > self.scale and not ends
+        if level or len(ends) == 2 or math.inf > top[1] - top[0] > 0.1 * (wide[1] - wide[0]):
             return math.nan
         return ends[0] if ends else estimate
 

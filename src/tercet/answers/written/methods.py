@@ -8,9 +8,10 @@ import numpy as np
 from scipy import special
 
 from tercet.answers.written.conjugate import exact_posterior
-from tercet.answers.written.sampling import EFFORT_LIMIT, Sampling
+from tercet.answers.written.sampling import Sampling
 from tercet.arrays import Array
 from tercet.engines.bare import newton
+from tercet.engines.bare.chains import EFFORT_LIMIT
 from tercet.engines.bare.mixture import normalised
 from tercet.engines.diagnostics import Diagnosed, diagnose
 from tercet.engines.posterior import LEAST_ESS, MOST_RHAT, MOST_VALUES, Evidence

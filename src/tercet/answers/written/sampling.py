@@ -11,6 +11,7 @@ from tercet.answers.written.maximum import impossible
 from tercet.arrays import Array
 from tercet.engines.bare import crests, newton
 from tercet.engines.bare.chains import (
+    EFFORT_LIMIT,
     LOCKED_CHAINS,
     Chains,
     Run,
@@ -28,7 +29,6 @@ from tercet.models.written.space import Space
 from tercet.models.written.tape import Tape
 from tercet.progress import announce
 
-EFFORT_LIMIT = 2e10  # Estimated nanoseconds. A run that has cost this much is not doubled.
 MOST_MIXTURE_SIZE = 30  # With more coordinates, independent proposals cannot be fitted well.
 _LEAST_EFFICIENCY = 0.15
 
@@ -147,12 +147,27 @@ class Sampling:
         lines = (density.value(np.linspace(first, other, 9)) for other in others)
         return any(line.min() < min(line[0], line[-1]) - 3 for line in lines)
 
+    def _from_prior(self) -> Mixture:
+        """For weak data, whose highest peak can lie down a funnel, far from the probability."""
+        rng, laplace = stream(self.seed, "from prior"), self._laplace
+        points = self.space.starts(8000, rng)[:4000]
+        log_weights = Tape(self.chart.graph.log_likelihood).value(points)
+        if effective_size(log_weights) < 20:
+            return laplace
+        kept = points[rng.choice(len(points), 1000, p=normalised(log_weights))]
+        root = root_of(np.atleast_2d(np.cov(kept.T)))
+        return Mixture(np.ones(1), kept.mean(axis=0)[None], root[None])
+
     @cached_property
     def _proposal(self) -> tuple[Mixture, float]:
         if self.chart.graph.size > MOST_MIXTURE_SIZE:
             return self._laplace, 0.0
         chart, laplace = self.chart, self._laplace
         mixture, efficiency = adapted(laplace, chart.density, stream(self.seed, "adapt"))
+        if efficiency < _LEAST_EFFICIENCY and chart.graph is self.space.linked:
+            other, gained = adapted(self._from_prior(), chart.density, stream(self.seed, "again"))
+            if gained > efficiency:
+                mixture, efficiency = other, gained
         grouped = {
             j
             for p in chart.graph.parameters.values()

@@ -11,6 +11,7 @@ from tercet.engines.bare.mixture import Mixture, normalised, root_of
 from tercet.engines.bare.newton import Density
 
 LOCKED_CHAINS = 16
+EFFORT_LIMIT = 2e10  # Estimated nanoseconds. A run that has cost this much is not doubled.
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +139,7 @@ class Chains:
             more = self.advance(move, max(2 * (draws.shape[1] // 4), 250), mixture, thin=thin)
             draws = np.concatenate([draws, more], axis=1)
             diverged = self.divergences / (draws.shape[0] * draws.shape[1])
-            if diverged > 0.01 and retries < 3:
+            if diverged > 0.01 and retries < 3 and self.cost < EFFORT_LIMIT / 4:
                 draws, retries, self.divergences = draws[:, :0], retries + 1, 0
                 self.step /= 2
                 continue
