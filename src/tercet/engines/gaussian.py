@@ -155,7 +155,9 @@ class GaussianProblem:
             guess = self.first_guess(chart)
             if start is not None:
                 guess = chart.loosened(chart.coordinates(start.factor / start.dispersion))
-            found = maximise(objective, guess, tolerance=1e-11)
+            # Where a factorisation is dear there are many groups, and Newton's steps are exact.
+            trusted = 0.01 * (self.reduction.cost > 1e6)
+            found = maximise(objective, guess, tolerance=1e-11, trusted=trusted)
             found = on_boundary(objective, found, chart.size)
             x, converged = found.x, found.converged
         return self.estimate_at(chart.factors(x[None])[0], converged)

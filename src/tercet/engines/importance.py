@@ -108,7 +108,9 @@ class Independent:
         """Ever longer chains, each with its cost."""
         cost, rngs = self.target.cost, [stream(self.seed, "chain", c) for c in range(CHAINS)]
         needed = 330 * (2 / max(self.efficiency, 0.02) - 1)
-        length = 2 * int(max(min(5e7 / CHAINS / cost, 4000), needed) / 2)
+        # More than are needed, while they are cheap: they steady the intervals' ends.
+        spare = max(min(5e7 / CHAINS / cost, 4000), min(1.5e9 / CHAINS / cost, 1000))
+        length = 2 * int(max(spare, needed) / 2)
         pools: list[list[tuple[Array, Array, Array]]] = [[] for _ in rngs]
 
         def extend(chain: int) -> tuple[Array, Array]:

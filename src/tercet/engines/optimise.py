@@ -64,10 +64,12 @@ def maximise(
     inverse: Array | None = None,
     held: Array | None = None,
     tolerance: float = 1e-13,
+    trusted: float = 0.0,
 ) -> Optimum:
     """Newton's method, with BFGS updates between curvatures, never moving along unit `held`.
 
-    It stops when the gain still expected is under `tolerance`, or is lost in rounding error.
+    It stops when the gain still expected is under `tolerance`, or is lost in rounding error. A
+    full Newton step that gains less than `trusted` is taken as the last, without looking.
     """
     x = start
     value, gradient = objective(x)
@@ -85,6 +87,8 @@ def maximise(
         gain = float(gradient @ step)
         if abs(gain) < tolerance:
             return Optimum(x, value, gradient, inverse, True)
+        if fresh and 0 < gain < trusted and np.abs(step).max() < 1e-3:
+            return Optimum(x + step, value + gain / 2, 0 * gradient, inverse, True)
         noise = 1e-11 + 1e-14 * abs(value)
         length = min(1.0, (3 + np.abs(x).max()) / np.abs(step).max())
         for _ in range(30 if gain > 0 else 0):
