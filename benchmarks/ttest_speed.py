@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 SETUP = """
-import timeit, numpy as np, pandas as pd
+import time, timeit, numpy as np, pandas as pd
 y = np.random.default_rng(0).normal(size=60) + np.repeat([0.0, 0.5], 30)
 data, first, second = pd.DataFrame({"y": y, "g": np.repeat(["a", "b"], 30)}), y[:30], y[30:]
 """
@@ -22,7 +22,9 @@ CALLS = {
 
 
 def seconds(python, imports, call):
-    timing = f"print(min(timeit.repeat({call!r}, number=3, repeat=60, globals=globals())) / 3)"
+    # Processor time, so that other work on the machine does not count.
+    options = "timer=time.thread_time, number=5, repeat=40, globals=globals()"
+    timing = f"print(min(timeit.repeat({call!r}, {options})) / 5)"
     code = f"{SETUP}\n{imports}\n{timing}"
     return float(subprocess.run([python, "-c", code], capture_output=True, check=True).stdout)
 

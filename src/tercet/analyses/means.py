@@ -94,6 +94,16 @@ class Means(Answered):
             )
         if model.family.quasi:
             self._remarks += fit.likelihood.notes
+        if model.response.categories and not self._model.terms:
+            self._remarks.append(
+                "Ordered categories have no mean. Each value is the chance of a category above "
+                f"{model.response.categories[0]}, on the scale shown; predict() gives every chance."
+            )
+        if model.inflation:
+            self._remarks.append(
+                "These values describe the counts apart from the extra zeros. For the mean of all "
+                "counts, use predict()."
+            )
         others = {
             name
             for term in model.terms
