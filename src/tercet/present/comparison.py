@@ -28,8 +28,12 @@ def comparison_sections(record: ComparisonRecord) -> list[Section]:
         sections.append(_scores(table))
     if not record.tests.empty:
         sections.append(_nested_tests(record.tests, labels))
-    meaning = [*_by_aic(table), *_by_bayes_factor(table), *_disagreement(table)]
+    meaning = comparison_meaning(table)
     return sections + bulleted("Notes", record.notes) + bulleted("What it means", meaning)
+
+
+def comparison_meaning(table: pd.DataFrame) -> list[str]:
+    return [*_by_aic(table), *_by_bayes_factor(table), *_disagreement(table)]
 
 
 def _scores(table: pd.DataFrame) -> Section:

@@ -25,10 +25,10 @@ def meaning(result: Result) -> list[str]:
     return [
         *verdicts(evidence, "an effect of", "effects of"),
         *_effect_sizes(result, effects, evidence),
-        *_parts_of_higher_terms(result),
+        *parts_of_higher_terms(result),
         *phylogeny_verdicts(result, trait),
         *_keep_the_tree(result, effects),
-        *_pull_of_the_prior(result),
+        *pull_of_the_prior(result),
     ]
 
 
@@ -78,7 +78,7 @@ def _effect_sizes(
     return [size for p, size in sizes if (p, size) in chosen]
 
 
-def _parts_of_higher_terms(result: Result) -> Iterator[str]:
+def parts_of_higher_terms(result: Result) -> Iterator[str]:
     parts = [term for term in result.model.terms if term.within]
     if not parts:
         return
@@ -92,7 +92,7 @@ def _parts_of_higher_terms(result: Result) -> Iterator[str]:
     )
 
 
-def _pull_of_the_prior(result: Result) -> Iterator[str]:
+def pull_of_the_prior(result: Result) -> Iterator[str]:
     names = [
         name for term in result.model.terms if term.kind != "variance" for name in term.coefficients
     ]

@@ -133,13 +133,18 @@ def _methods(result: Result) -> Section:
     return Section("Methods", [Facts(pairs)])
 
 
-def _priors(result: Result) -> Section:
+def prior_statements(result: Result) -> list[str]:
     sharing = defaultdict(list)
     for name, prior in result.bayes.priors.items():
         sharing[prior].append(name)
     statements = [f"{', '.join(names)}: {prior}" for prior, names in sharing.items()]
     if result.model.prior_odds != 1:
         statements.append(f"odds on each term: {result.model.prior_odds:g} to 1")
+    return statements
+
+
+def _priors(result: Result) -> Section:
+    statements = prior_statements(result)
     # A line each is easier to scan, until there are so many that they fill the screen.
     lines = statements if len(statements) <= 15 else ["; ".join(statements)]
     return Section("Priors", [Paragraph(line) for line in lines])

@@ -65,6 +65,41 @@ _OF_SIGNAL = {
     Verdict.AGAINST: "{Strength} evidence against {subject}. A weak signal remains possible.",
 }
 
+# For a paper: the finding, then why the answers differ or what the finding does not show.
+_IN_A_PAPER = {
+    Verdict.FOR: ("There is {strength} evidence for {subject}",),
+    Verdict.SIGNIFICANT: ("There is evidence for {subject}",),
+    Verdict.BAYES_FOR: ("The Bayes factor alone gives {strength} evidence for {subject}",),
+    Verdict.ONLY_P: (
+        "There is only weak evidence for {subject}",
+        "A significant test with a Bayes factor under 3 means that the data are unusual under "
+        "the null hypothesis, but also under the effects that the prior expects.",
+    ),
+    Verdict.ONLY_BAYES: (
+        "The Bayes factor favours {subject}, but the test is not significant",
+        "The two can differ because only the Bayes factor draws on the priors, which count for "
+        "much when replicates are few.",
+    ),
+    Verdict.OPPOSED: (
+        "The test is significant for {subject}, but the Bayes factor is against it",
+        "Both happen when an effect is far from what the prior expects, usually much smaller.",
+    ),
+    Verdict.UNDECIDED: (
+        "There is no clear evidence for or against {subject}",
+        "Such a result is inconclusive, and is not evidence of no effect.",
+    ),
+    Verdict.NOT_SIGNIFICANT: (
+        "There is no clear evidence for {subject}",
+        "A test that is not significant is not evidence of no effect.",
+    ),
+    Verdict.AGAINST: (
+        "There is {strength} evidence against {subject}",
+        "Such evidence is against effects as large as the prior expects; smaller ones remain "
+        "possible.",
+    ),
+    Verdict.UNTESTED: ("These data give no test of {subject}",),
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
@@ -119,6 +154,17 @@ def signal_verdict(tree: Evidence, trait: str) -> str:
     """Whether `trait` follows the tree."""
     sentence = _OF_SIGNAL.get(tree.verdict, tree.verdict.value)
     return _filled(sentence, [tree], f"phylogenetic signal in {trait}")
+
+
+def paper_verdict(term: Evidence, subject: str, statistics: str) -> list[str]:
+    """The finding with its statistics, then any sentences that explain it."""
+    finding, *reasons = _IN_A_PAPER[term.verdict]
+    finding = finding.format(strength=strength(term.log_bf), subject=subject)
+    return [
+        finding + f" ({statistics})" * bool(statistics) + ".",
+        *reasons,
+        *_where_aic_differs([term]),
+    ]
 
 
 def _filled(sentence: str, group: Sequence[Evidence], subject: str) -> str:

@@ -1,0 +1,48 @@
+"""The works that a methods paragraph cites."""
+
+# By the words that cite each in the text.
+_WORKS = {
+    "Akaike 1974": "Akaike, H. (1974). A new look at the statistical model identification. "
+    "IEEE Transactions on Automatic Control, 19, 716–723.",
+    "Blomberg et al. 2003": "Blomberg, S. P., Garland, T. and Ives, A. R. (2003). Testing for "
+    "phylogenetic signal in comparative data: behavioral traits are more labile. Evolution, 57, "
+    "717–745.",
+    "Felsenstein 1985": "Felsenstein, J. (1985). Phylogenies and the comparative method. "
+    "American Naturalist, 125, 1–15.",
+    "Gunel and Dickey 1974": "Gunel, E. and Dickey, J. (1974). Bayes factors for independence in "
+    "contingency tables. Biometrika, 61, 545–557.",
+    "Hansen 1997": "Hansen, T. F. (1997). Stabilizing selection and the comparative analysis of "
+    "adaptation. Evolution, 51, 1341–1351.",
+    "Kass and Raftery 1995": "Kass, R. E. and Raftery, A. E. (1995). Bayes factors. Journal of "
+    "the American Statistical Association, 90, 773–795.",
+    "Pagel 1999": "Pagel, M. (1999). Inferring the historical patterns of biological evolution. "
+    "Nature, 401, 877–884.",
+    "Satterthwaite 1946": "Satterthwaite, F. E. (1946). An approximate distribution of estimates "
+    "of variance components. Biometrics Bulletin, 2, 110–114.",
+    "Welch 1947": "Welch, B. L. (1947). The generalization of “Student's” problem when several "
+    "different population variances are involved. Biometrika, 34, 28–35.",
+    "Welch 1951": "Welch, B. L. (1951). On the comparison of several mean values: an alternative "
+    "approach. Biometrika, 38, 330–336.",
+}
+
+# The words by which a record names a method.
+_METHODS = {
+    "Blomberg's K": "Blomberg et al. 2003",
+    "Brownian motion": "Felsenstein 1985",
+    "Ornstein-Uhlenbeck": "Hansen 1997",
+    "Pagel's lambda": "Pagel 1999",
+    "Satterthwaite df": "Satterthwaite 1946",
+    "Welch's F": "Welch 1951",
+    "Welch's t-test": "Welch 1947",
+}
+
+
+def cited(method: str) -> str:
+    """A record's description of a method, followed by the works that it draws on."""
+    works = [work for name, work in _METHODS.items() if name in method]
+    return "; ".join([method, *works]).replace("(Gunel and Dickey)", "of Gunel and Dickey 1974")
+
+
+def references(text: str) -> list[str]:
+    """The works that the text cites, in alphabetical order."""
+    return [entry for work, entry in _WORKS.items() if work in text]
