@@ -11,7 +11,7 @@ MEASURES = {
     "ml": "tc.fit(...).likelihood.loglik",
     "profile": ".likelihood.coefficients of a fitted model",
     "screen": "tc.screen(...).table, against a loop of statsmodels OLS p-values",
-    "power": "p-values of 200 simulated studies, against a loop of lmer fits with Wald p-values",
+    "power": "p-values of 100 simulated studies, against a loop of lmer fits with Wald p-values",
     "all": "tc.fit(...).to_dict(), with peak memory and scaling",
 }
 SAMPLERS = ("nutpie", "numpyro", "rstanarm")

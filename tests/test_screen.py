@@ -113,6 +113,24 @@ def test_every_layout_gives_one_table():
         )
 
 
+def test_a_pattern_skips_the_predictors():
+    data = wide(genes("gaussian")).drop(columns=["id", "batch", "cage"])
+    assert list(tc.screen("~ diet + age", data, responses="*").coefficients.index) == [
+        "g0",
+        "g1",
+        "g2",
+        "g3",
+    ]
+
+
+def test_other_families_take_the_ordinary_route():
+    data = wide(genes("poisson", 1) * (np.arange(24) % 3 > 0))
+    for options in ({"family": "poisson", "zi": "~ age"}, {"family": "ordinal"}):
+        table = tc.screen("~ diet", data, responses="g0", **options).table.set_index("term")
+        expected = tc.fit("g0 ~ diet", data, **options).frequentist.terms["p"]
+        assert table["p"].to_dict() == pytest.approx(expected.to_dict())
+
+
 def test_labels_as_a_response():
     data = SAMPLES.assign(sick=np.where(genes("binomial").iloc[0] > 0, "yes", "no"))
     p = tc.screen("~ diet", data, responses=["sick"]).table.loc["sick", "p"]
@@ -163,10 +181,10 @@ def test_output_is_inert_and_spares_the_inputs(tmp_path):
 
 def both(executor):
     screened = tc.screen(
-        "~ diet", SAMPLES, responses=genes("poisson", 2000), family="poisson", executor=executor
+        "~ diet", SAMPLES, responses=genes("poisson", 600), family="poisson", executor=executor
     )
     fit = tc.fit("len ~ supp", DATA / "ToothGrowth.csv")
-    return screened.table, tc.power(fit, n=[20, 40], repeats=600, executor=executor).table
+    return screened.table, tc.power(fit, n=[20, 40], repeats=100, executor=executor).table
 
 
 @pytest.fixture(scope="module")

@@ -73,7 +73,7 @@ switch(settings$measure,
     # Its best case: refit() reuses the design, and Wald p-values need no degrees of freedom.
     pilot <- lmer(formula, data)
     wald <- function(y) 2 * pnorm(-abs(coef(summary(refit(pilot, y)))[2, "t value"]))
-    time_calls(function(seed) sapply(simulate(pilot, 200, seed), wald))
+    time_calls(function(seed) sapply(simulate(pilot, 100, seed), wald))
   },
   profile = {
     fitted <- fit(1)

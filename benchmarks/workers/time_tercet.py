@@ -60,7 +60,7 @@ def time_library():
             frame = frame.copy()  # In one block, as the statsmodels loop has its responses.
             repeat(lambda _: tc.screen(FORMULA, frame, responses=genes, family=FAMILY).table)
         case "power":
-            repeat(lambda fit: tc.power(fit, effect=4, repeats=100).power, prepare=fit)
+            repeat(lambda fit: tc.power(fit, effect=4, repeats=50).power, prepare=fit)
         case "all":
             repeat(lambda seed: fit(seed).to_dict(), lambda answers: {"notes": answers["notes"]})
 

@@ -24,6 +24,7 @@ from tercet.errors import InputError
 from tercet.inputs.quantities import chosen_from
 from tercet.inputs.responses import Responses, changed_table, read_responses
 from tercet.models.families import find_family
+from tercet.models.inflation import PREFIX
 from tercet.models.model import Model
 from tercet.models.phylogeny import TERM
 from tercet.models.response import LARGEST_COUNT
@@ -35,7 +36,8 @@ from tercet.progress import announce
 NUMBERS = (*TESTED, "log_bf", "log_bf_error")
 EVIDENCE_ERROR = 0.025  # Of each model, so that a log Bayes factor's is under 0.036.
 # Responses in one piece of work. They never depend on the workers, so neither do the results.
-PIECE = {LinearBatch: 5000, CountBatch: 250, None: 8}
+PIECE = {LinearBatch: 10_000, CountBatch: 250, None: 8}
+MOST_VALUES = 2_000_000  # In one piece.
 FALSE_DISCOVERIES, STRONG_EVIDENCE = 0.05, 10
 
 
@@ -57,10 +59,10 @@ class _Found:
 
     def __init__(self, job: _Job, count: int) -> None:
         self.numbers = np.full((len(NUMBERS), len(job.terms), count), np.nan)
-        self.tests = np.full((len(job.terms), count), "none", object)
+        self.tests = np.tile(np.array("none", object), (len(job.terms), count))
         self.coefficients = np.full((2, len(job.coefficients), count), np.nan)  # And their errors.
         self.n = np.zeros(count, int)
-        self.family, self.reason, self.note = (np.full(count, "", object) for _ in range(3))
+        self.family, self.reason, self.note = (np.array("", object).repeat(count) for _ in range(3))
 
     def put(self, which: Indices | slice, part: "_Found") -> None:
         for name, values in vars(self).items():
@@ -82,14 +84,16 @@ def _fit_one(job: _Job, found: _Found, j: int, column: Any) -> None:
         tables = [single.frequentist.terms, single.likelihood.terms["log_lr"], single.bayes.terms]
         rows = pd.concat(tables, axis=1).reindex(list(job.terms))
         values = np.full((2, len(model.design.contrasts)), np.nan)
-        for k in np.flatnonzero(model.design.estimable):
-            row = single.frequentist._tests.contrast(model.design.contrasts[k])[:2]
-            values[: len(row), k] = row
+        for k, name in enumerate(model.design.predictors.column_names):
+            if (contrast := model.contrasts.get(name)) is not None:
+                row = single.frequentist._tests.contrast(contrast)[:2]
+                values[: len(row), k] = row
         own = [note for note in fit_warnings(single._fits) if note not in model.frame.notes]
         found.note[j] = " ".join([*own, *single.frequentist.notes, *single.bayes._factor_notes()])
     except FAILURES as failure:
-        found.reason[j], found.numbers[..., j] = str(failure), np.nan
-        found.coefficients[..., j], found.tests[:, j] = np.nan, "none"
+        found.reason[j] = str(failure).replace(f'response "{job.response}"', "response")
+        found.numbers[..., j] = found.coefficients[..., j] = np.nan
+        found.tests[:, j] = "none"
         return
     found.numbers[..., j], found.tests[:, j] = rows[list(NUMBERS)].to_numpy().T, rows["test"]
     found.describe(job, j, model, values)
@@ -114,7 +118,7 @@ def _fit_together(job: _Job, found: _Found, which: Indices, y: Array) -> Indices
         tested = batch.tests(terms[name])
         factors = batch.bayes_factors(terms[name], EVIDENCE_ERROR)
         found.numbers[:, k, which] = np.vstack([tested.numbers, *factors])
-        found.tests[k, which] = tested.names
+        found.tests[k, which] = np.array(tested.names, object)
     found.describe(job, which, model, np.array(batch.coefficients()).mT)
     for j, note in batch.notes.items():
         found.note[which[j]] = note
@@ -164,17 +168,14 @@ def _stand_in(formula: str, responses: Responses, options: dict[str, Any]) -> tu
     rng, family = np.random.default_rng(0), options.get("family")
     takes = find_family(family, options.get("link")).takes if family else None
     if takes == "outcomes" or (takes is None and options.get("link") not in (None, "identity")):
-        candidates, options = [rng.permutation(rows) % 2.0], options | {"success": None}
-    else:  # Whichever the family takes.
-        candidates = [rng.uniform(0.1, 0.9, rows), 1.0 + rng.permutation(rows) % 5]
-        options = options | {"success": None}
-    for y in candidates:
-        try:
-            table = changed_table(responses.table, (), {name: y})
-            return fit(f"{name} ~{right}", table, **options), name
-        except InputError as found:
-            refusal = found
-    raise refusal
+        y = rng.permutation(rows) % 2.0
+    elif takes in (None, "measurements"):
+        y = rng.uniform(0.1, 0.9, rows)
+    else:
+        y = rng.permutation(rows) % 5.0
+    table = changed_table(responses.table, (), {name: y})
+    options = {key: value for key, value in options.items() if key != "success"}
+    return fit(f"{name} ~{right}", table, **options), name
 
 
 class Screen(Shown):
@@ -207,7 +208,7 @@ class Screen(Shown):
 
     def to_csv(self, path: FilePath) -> None:
         """Write the table whole or not at all, with no cell that a spreadsheet would run."""
-        from tercet.present.screen import spreadsheet
+        from tercet.present.spreadsheet import spreadsheet
 
         check_output(path, self._inputs, (".csv",))
         write_output(path, spreadsheet(self.table.reset_index()))
@@ -221,20 +222,20 @@ def _table(job: _Job, model: Model, found: _Found, names: pd.Index, adjust: str)
     for k, name in enumerate(job.terms):
         if (at := model.design.positions.get(name)) and at.stop == at.start + 1:
             estimates[:, k] = found.coefficients[:, at.start]
-    # AIC counts the tested parameters, except that Brownian motion has none to lose.
-    df = numbers["df"] * np.array([[n != TERM or len(model.scale_names) > 1] for n in job.terms])
     columns = {
         "term": np.array(job.terms, object)[:, None], "n": found.n, "estimate": estimates[0],
         "se": estimates[1], "test": found.tests, **{name: numbers[name] for name in TESTED[:4]},
         "q": np.array([adjusted(p, adjust) for p in numbers["p"]]), "log_lr": numbers["log_lr"],
-        "delta_aic": 2 * (numbers["log_lr"] - df), "log_bf": numbers["log_bf"],
+        "delta_aic": 2 * (numbers["log_lr"] - numbers["df"]), "log_bf": numbers["log_bf"],
         "log_bf_error": numbers["log_bf_error"],
         "probability": expit(numbers["log_bf"] + np.log(model.asked.prior_odds)),
         "family": found.family, "reason": found.reason, "note": found.note,
     }  # fmt: skip
     index = (names.repeat(count) if count > 1 else names).rename("response")
     flat = {name: np.broadcast_to(x, found.tests.shape).T.flatten() for name, x in columns.items()}
-    return pd.DataFrame({name: pd.Series(x, index, x.dtype) for name, x in flat.items()}, index)
+    # Naming each type spares pandas a search through the text.
+    typed = {name: pd.Series(x, dtype=x.dtype, copy=False) for name, x in flat.items()}
+    return pd.DataFrame(typed, copy=False).set_axis(index)
 
 
 def _notes(found: _Found, rows: int, families: tuple[str, ...]) -> Iterator[str]:
@@ -284,10 +285,11 @@ def screen(
     chosen_from("adjustment", adjust, METHODS)
     with showing_progress():
         announce("Reading the responses")
-        given = read_responses(data, responses, sample)
+        given = read_responses(data, responses, sample, str(formula))
         made_up, name = _stand_in(formula, given, options)
         model = made_up._model
         terms = [each.name for each in model.terms] + [TERM] * bool(model.phylogeny)
+        terms += [PREFIX + each.name for each in model.inflation_terms]
         if not terms:
             raise InputError('The formula has no term to test. Add one, as in "~ treatment".')
         study = Study.of(model).at_rows(model.frame.rows)
@@ -301,7 +303,8 @@ def screen(
             reasons.setdefault(j, "It has an infinite value, as the log of zero is.")
         y[list(reasons)] = np.nan
         labelled = {j: as_column(x)[model.frame.rows] for j, x in given.labelled.items()}
-        size, family = PIECE[batch_route(model)], (model.family.name, model.family.link.name)
+        size = min(PIECE[batch_route(model)], max(MOST_VALUES // model.n, 1))
+        family = model.family.name, model.family.link.name
         pieces = [slice(first, first + size) for first in range(0, len(y), size)]
         tasks = [
             partial(

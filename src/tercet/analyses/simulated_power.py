@@ -1,6 +1,7 @@
 """The power of a planned study, by simulating it from a fit."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -181,12 +182,23 @@ def _grid(choices: dict[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
+def _truth(fit: Fit, stated: dict[str, float]) -> Estimate:
+    try:
+        return _known(fit, stated or None)
+    except InputError as refusal:  # The option has another name here.
+        raise InputError(re.sub(r"truth=\{.*", "effect={...}.", str(refusal))) from None
+
+
 def _carried_over(old: Model, at: Estimate, new: Model, rows: Array) -> Estimate:
     """The same means for the copied rows, and the same variances as printed."""
     means = (at.coefficients @ old.design.basis)[rows]
     scales = {k: v for k, v in printed_values(old, at).items() if k in old.scale_names}
     moved = replace(at, coefficients=new.design.basis @ means / new.n)
-    kept = [*new.group_parameters, *["sigma"] * new.gaussian] * (not new.phylogeny)
+    if old.inflation_basis is not None and new.inflation_basis is not None:
+        moved = replace(
+            moved, extra=new.inflation_basis @ (at.extra @ old.inflation_basis)[rows] / new.n
+        )
+    kept = [*new.group_parameters, *["sigma"] * ("sigma" in scales)] * (not new.phylogeny)
     return with_values(new, moved, {name: float(np.nan_to_num(scales[name])) for name in kept})
 
 
@@ -260,7 +272,7 @@ def simulated_power(
     if math.prod(map(len, [*sizes.values(), *effects.values()])) > MOST_SCENARIOS:
         raise InputError(f"Those sizes and effects make over {MOST_SCENARIOS} designs. Give fewer.")
     with fit._working():
-        points = [(stated, _known(fit, stated or None)) for stated in _grid(effects)]
+        points = [(stated, _truth(fit, stated)) for stated in _grid(effects)]
         scenarios = [x for size in _grid(sizes) for x in _scenarios(model, size, points, terms)]
         truth = printed_values(model, points[0][1])
     notes = list(model.warnings)

@@ -35,7 +35,9 @@ class Study:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        table, uses = model.table, model.frame.recipe.is_numeric
+        table, uses = model.table, dict(model.frame.recipe.is_numeric)
+        if model.inflation:
+            uses = {**model.inflation.frame.recipe.is_numeric, **uses}
         columns = {
             name: as_column(table.column(name) if uses.get((name, False)) else table.labels(name))
             for name in model.frame.columns

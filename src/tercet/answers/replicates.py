@@ -40,7 +40,12 @@ class Replicates:
         self.batch = route(self.model, y[self.usable]) if route and self.usable.any() else None
 
     def _fits(self, y: Array) -> Fits:
-        fits = Fits(with_response(self.model, y))
+        model = with_response(self.model, y)
+        if categories := model.response.categories:  # As in a fit, only those that occur count.
+            seen, codes = np.unique(y, return_inverse=True)
+            kept = tuple(categories[int(code)] for code in seen)
+            model = replace(model, response=replace(model.response, y=1.0 * codes, categories=kept))
+        fits = Fits(model)
         fits.problem = make_problem(fits.model, self.template.problem.pattern)
         return fits
 

@@ -1,6 +1,7 @@
 """Many responses: columns of the table, or rows of a second table whose columns are samples."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -51,7 +52,7 @@ def _cells(table: Table, name: str) -> list[str]:
     return [spell(value) for value in found.tolist()]
 
 
-def _named_columns(data: Any, wanted: list[Any]) -> Responses:
+def _named_columns(data: Any, wanted: list[Any], formula: str) -> Responses:
     if isinstance(data, pd.DataFrame) and data.columns.is_unique:  # Read thousands in one step.
         at = data.columns.get_indexer(pd.Index(wanted, dtype=object))
         chosen = np.bincount(at[at >= 0], minlength=data.shape[1]) > 0
@@ -62,8 +63,16 @@ def _named_columns(data: Any, wanted: list[Any]) -> Responses:
                 return Responses(rest, data.columns[at], np.asarray(values.T, float))
     table = read_table(data)
     known, names = set(table.names), dict[str, None]()
+    used = {
+        n
+        for n in known
+        if n in formula and re.search(rf"(?<![\w.]){re.escape(n)}(?![\w.])", formula)
+    }
     for name in map(str, wanted):
+        if name in used:
+            raise InputError(f"{quote(name)} is in the formula, so it cannot be a response too.")
         matches = [name] if name in known else [n for n in table.names if fnmatchcase(n, name)]
+        matches = [match for match in matches if match not in used]
         if not matches:
             table.column(name)  # Raises, with the nearest names.
         names |= dict.fromkeys(matches or [name])
@@ -168,8 +177,8 @@ def _is_path(text: str) -> bool:
     return text.lower().endswith(endings) or os.path.isfile(os.path.expanduser(text))
 
 
-def read_responses(data: Any, responses: Any, sample: str | None) -> Responses:
-    """`responses` is names or patterns of columns, or a second table."""
+def read_responses(data: Any, responses: Any, sample: str | None, formula: str) -> Responses:
+    """`responses` is a second table, or names of columns. A pattern skips the formula's."""
     if isinstance(responses, str) and not _is_path(responses):
         responses = [responses]
     if (
@@ -184,4 +193,4 @@ def read_responses(data: Any, responses: Any, sample: str | None) -> Responses:
             'Give the responses as names of columns, as a pattern such as "gene*", or as a second '
             "table with a row for each response and a column for each sample."
         )
-    return _named_columns(data, wanted)
+    return _named_columns(data, wanted, formula)

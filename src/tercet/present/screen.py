@@ -1,8 +1,5 @@
 """A screen in words and short tables, and as a file for a spreadsheet."""
 
-import csv
-import io
-import math
 from collections.abc import Callable
 
 import pandas as pd
@@ -54,22 +51,3 @@ def _leading(rows: pd.DataFrame) -> Table:
         Column("", list(map(str, rows["response"])), numeric=False),
         *(Column(head, list(map(write, rows[name]))) for head, name, write in numbers),
     ])  # fmt: skip
-
-
-def _inert(cell: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from reading text as a formula."""
-    if isinstance(cell, float) and not math.isfinite(cell):
-        cell = "" if math.isnan(cell) else "Inf" if cell > 0 else "-Inf"
-    if isinstance(cell, int | float):
-        return cell
-    text = str(cell)
-    return "'" + text if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text
-
-
-def spreadsheet(table: pd.DataFrame) -> bytes:
-    """CSV with all text quoted, and the mark by which Excel knows UTF-8."""
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(table.columns)
-    writer.writerows(map(_inert, row) for row in table.itertuples(index=False))
-    return text.getvalue().encode("utf-8-sig")
