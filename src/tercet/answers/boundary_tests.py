@@ -8,7 +8,8 @@ from itertools import islice
 import numpy as np
 from scipy.special import chdtrc
 
-from tercet.answers.fits import Fits, make_problem
+from tercet.answers.fits import Fits
+from tercet.answers.problems import make_problem
 from tercet.answers.references import floored
 from tercet.answers.simulation import simulated_response
 from tercet.arrays import Array

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from tercet.answers.batch import TESTED, batch_route, with_response
-from tercet.answers.fits import Fits, Fitted, make_problem
+from tercet.answers.fits import Fits, Fitted
 from tercet.answers.frequentist import Frequentist
 from tercet.answers.likelihood import Likelihood
 from tercet.answers.posteriors import Posteriors
+from tercet.answers.problems import make_problem
 from tercet.arrays import Array
 from tercet.engines.batch_mixed import MixedBatch
 from tercet.engines.gaussian import GaussianProblem

@@ -1,0 +1,103 @@
+"""A model's data as the arrays that the engines take."""
+
+import math
+
+import numpy as np
+
+from tercet.arrays import Array
+from tercet.engines.gaussian import GaussianProblem
+from tercet.engines.generalised import GeneralisedProblem
+from tercet.engines.pattern import Ancestry, Pattern, make_pattern
+from tercet.engines.rows import make_rows
+from tercet.engines.tree_problem import TreeProblem
+from tercet.errors import InputError
+from tercet.models.model import Model
+
+AnyProblem = GaussianProblem | GeneralisedProblem
+
+
+def pattern_of(model: Model) -> Pattern:
+    codes = [block.term.grouping.codes for block in model.blocks]
+    columns, tree, ancestry = [block.columns for block in model.blocks], model.phylogeny, None
+    if tree and tree.structured and (tree.latent or model.blocks):
+        ancestry = Ancestry(len(codes), *tree.ancestry)
+        codes, columns = [*codes, tree.tip_of_row], [*columns, np.ones((1, model.n))]
+    if tree and tree.own:
+        spreads = np.sqrt(tree.row_variances)
+        spreads[np.abs(spreads - 1) < 1e-9] = 1
+        codes, columns = [*codes, tree.tip_of_row], [*columns, spreads[None]]
+    return make_pattern(codes, columns, model.n, ancestry)
+
+
+def make_problem(model: Model, pattern: Pattern) -> AnyProblem:
+    response, basis, offset = model.response, model.design.basis, model.frame.offset
+    if model.gaussian:
+        y, tree = response.y - offset, model.phylogeny
+        if tree is None or tree.latent:
+            weights = response.size / response.size.mean()
+            return GaussianProblem.from_rows(pattern, model.block_of, basis, y, weights)
+        plain = GaussianProblem.from_rows(pattern, model.block_of, basis, y, 1 / tree.row_variances)
+        return TreeProblem.around(plain, tree, basis, y) if tree.structured else plain
+    family = model.family
+    other = response.size if response.categories else response.failures
+    guess = family.link.forward(response.smoothed())
+    spread = float(np.std(_residuals(guess - offset, basis)))
+    return GeneralisedProblem(
+        rows=make_rows(
+            family.form,
+            response.y,
+            other,
+            response.log_constant(),
+            model.inflation_basis,
+        ),
+        design=basis,
+        offset=offset,
+        guess=guess,
+        rough=_rough_nuisance(model, spread),
+        unit=spread if family.dispersion == "sigma" else 1.0,
+        dispersed=bool(family.dispersion),
+        pattern=pattern,
+        block_of=model.block_of,
+    )
+
+
+def _residuals(values: Array, basis: Array) -> Array:
+    return values - (basis @ values / len(values)) @ basis
+
+
+def _rough_nuisance(model: Model, spread: float) -> Array:
+    """`spread` is the SD of the least-squares residuals on the link scale."""
+    response, family = model.response, model.family
+    if response.categories:
+        shares = np.cumsum(np.bincount(response.y.astype(int), response.size))
+        cuts = family.link.forward(shares[:-1] / shares[-1])
+        return cuts - cuts[0]
+    if family.takes == "measurements":
+        student = family.dispersion == "sigma"
+        return np.array([0.9 * spread, 0.1] if student else [min(0.6 * spread, 1.0)])
+    zeros = model.inflation_basis
+    odds = math.log(np.mean(response.y == 0) / 2) if zeros is not None else 0.0
+    return np.append(
+        0.5 * bool(family.dispersion), [] if zeros is None else odds * zeros.mean(axis=1)
+    )
+
+
+def check_noise(model: Model, problem: AnyProblem) -> None:
+    name, y = model.response.name, model.family.link.forward(model.response.y) - model.frame.offset
+    squares = (
+        problem.squares
+        if isinstance(problem, GaussianProblem)
+        else (_residuals(y, model.design.basis) ** 2).sum()
+    )
+    if not squares > 1e-26 * (y @ y):
+        raise InputError(
+            f'The terms predict "{name}" exactly, so there is no noise to test them against. '
+            "Check whether it was calculated from them."
+        )
+    if model.mixed and isinstance(problem, GaussianProblem) and problem.groups_fit_exactly():
+        terms = " + ".join(block.term.name for block in model.blocks) or "an effect of each species"
+        raise InputError(
+            f'With {terms}, the terms predict "{name}" exactly, which leaves no variation within '
+            "the groups. If it was measured once for each group, keep one row for each and remove "
+            "the group term."
+        )
