@@ -192,8 +192,9 @@ class Comparison(Shown):
     @lazy
     def record(self) -> ComparisonRecord:
         return ComparisonRecord(
-            table=self.table, tests=self.tests, n=self.n, notes=tuple(self.notes)
-        )
+            table=self.table, tests=self.tests, n=self.n, notes=tuple(self.notes),
+            source=self.fits[0]._model.table.source,
+        )  # fmt: skip
 
 
 def compare(*fits: Any) -> Comparison:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tercet.present.files import FilePath
+
 
 class Shown:
     record: Any
@@ -21,3 +23,22 @@ class Shown:
         from tercet.present.data import to_dict
 
         return to_dict(self.record)
+
+    def to_markdown(self) -> str:
+        """The printed result as Markdown."""
+        from tercet.present.content import sections
+        from tercet.present.markdown import to_markdown
+
+        return to_markdown(sections(self.record))
+
+    def paper(self) -> str:
+        """A methods paragraph, a results paragraph and their references, ready to paste."""
+        from tercet.present.paper import paper_text
+
+        return paper_text(self.record)
+
+    def to_csv(self, path: FilePath) -> None:
+        """Write the three answers' tables and the notes as one table for a spreadsheet."""
+        from tercet.present.spreadsheet import save_tables
+
+        save_tables(self.record, path)

@@ -111,6 +111,7 @@ class ComparisonRecord:
     table: pd.DataFrame
     # A row per nested pair: smaller, larger, test, statistic, df, df_error, p.
     tests: pd.DataFrame
+    source: str = "the table"
     n: int
     notes: tuple[str, ...]
 

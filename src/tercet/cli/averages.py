@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import tercet as tc
+from tercet.cli.exports import export_options
 from tercet.cli.fitting import _fits
 from tercet.cli.options import (
     check_order,
@@ -88,6 +89,7 @@ def describe(
     "--rope", metavar="SIZE|LOW,HIGH", help="Test equivalence: differences too small to matter."
 )
 @_test_options
+@export_options
 def ttest(data: str, formula: str, rope: str | None, as_json: bool, **options: Any) -> None:
     """A t-test, with a likelihood ratio and a Bayes factor.
 
@@ -111,6 +113,7 @@ def ttest(data: str, formula: str, rope: str | None, as_json: bool, **options: A
 )
 @_formula
 @_test_options
+@export_options
 def anova(data: str, formula: str, as_json: bool, **options: Any) -> None:
     """Welch's ANOVA, three ways. For one variance, or several terms, use tercet fit."""
     _test("anova", data, formula, as_json, options)
@@ -125,6 +128,7 @@ def anova(data: str, formula: str, as_json: bool, **options: Any) -> None:
 @_by
 @_scale
 @shared_options
+@export_options
 def means(
     data: str,
     formula: str,
@@ -148,6 +152,7 @@ def means(
 @click.option("--control", metavar="LEVEL", help="Compare each level with this one only.")
 @_scale
 @shared_options
+@export_options
 def contrasts(data: str, formula: str, factor: str, as_json: bool, **options: Any) -> None:
     """Fit FORMULA, and compare the levels of FACTOR. The response scale gives ratios."""
     own = {name: options.pop(name) for name in ("by", "control", "scale")}

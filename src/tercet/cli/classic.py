@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import tercet as tc
+from tercet.cli.exports import export_options
 from tercet.cli.options import (
     check_order,
     json_option,
@@ -56,6 +57,7 @@ def _run(analysis: str, arguments: list[Any], data: str | None, options: dict[st
 @click.option("--paired", metavar="COLUMN", help="The column that says who is who.")
 @click.option("--mu", type=float, help="The null location or shift. Default: 0.")
 @together(_alternative, _exact, _correct, _shared)
+@export_options
 def ranktest(data: str, formula: str, **options: Any) -> None:
     """Compare groups by their ranks.
 
@@ -76,6 +78,7 @@ def ranktest(data: str, formula: str, **options: Any) -> None:
 @click.option("--method", metavar="NAME", help="pearson (default), spearman or kendall.")
 @click.option("--prior-scale", type=float, help="Of Pearson's prior; 1 is uniform. Default: 1/3.")
 @together(_alternative, _exact, _correct, prior_odds_option, _shared)
+@export_options
 def correlation(data: str, x: str, y: str, **options: Any) -> None:
     """Test whether the columns X and Y rise and fall together."""
     _run("correlation", [x, y], data, options)
@@ -101,6 +104,7 @@ def correlation(data: str, x: str, y: str, **options: Any) -> None:
 )
 @click.option("--concentration", type=float, help="Of the Dirichlet prior. Default: 1, uniform.")
 @together(_alternative, _exact, _correct, prior_odds_option, _shared)
+@export_options
 def contingency(
     data: str | None, row: str | None, column: str | None, table: str | None, **options: Any
 ) -> None:
@@ -141,6 +145,7 @@ def _shares(text: str) -> list[str] | dict[str, str]:
 @click.option("--prior", metavar="DIST", help='Such as "beta(1, 1)". Default: "logistic(0.5)".')
 @click.option("--success", metavar="VALUE", help="The column's outcome to count.")
 @together(_alternative, prior_odds_option, _shared)
+@export_options
 def proportion(first: str, second: str, **options: Any) -> None:
     """Test a proportion, given as two counts or as a file and its column of outcomes."""
     try:
@@ -166,6 +171,7 @@ def proportion(first: str, second: str, **options: Any) -> None:
 @click.option("--blocks", metavar="COLUMN", help="Shuffle only within these.")
 @click.option("--permutations", type=int, help="How many to sample. Default: 9999.")
 @together(_alternative, _exact, _shared)
+@export_options
 def permutation(data: str, formula: str, **options: Any) -> None:
     """Test the FORMULA "y ~ x" by shuffling x among the rows."""
     check_order("permutation", data, [formula])

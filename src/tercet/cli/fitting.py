@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import tercet as tc
+from tercet.cli.exports import export_options, exported
 from tercet.cli.options import check_order, chosen_priors, json_text, shared_options
 from tercet.errors import InputError
 from tercet.present.waiting import showing_progress
@@ -30,6 +31,7 @@ Example:
 @click.argument("formulas", metavar="FORMULA", nargs=-1, required=True)
 @shared_options
 @click.option("--groups", is_flag=True, help="Also test the group terms, such as (1 | plot).")
+@export_options
 def fit(data: str, formulas: Sequence[str], groups: bool, as_json: bool, **options: Any) -> None:
     """Fit one model, and give p, a likelihood ratio and a Bayes factor for each term.
 
@@ -44,7 +46,9 @@ def fit(data: str, formulas: Sequence[str], groups: bool, as_json: bool, **optio
     check_order("fit", data, formulas)
     with showing_progress():
         [model] = _fits(data, formulas, **options)
-        if as_json:
+        if text := exported(model):
+            output = f"{text}\n\n{model.groups().to_markdown()}" if groups else text
+        elif as_json:
             output = json_text(
                 model.to_dict() | ({"groups": model.groups().to_dict()} if groups else {})
             )
@@ -57,6 +61,7 @@ def fit(data: str, formulas: Sequence[str], groups: bool, as_json: bool, **optio
 @click.argument("data")
 @click.argument("formulas", metavar="FORMULA FORMULA...", nargs=-1, required=True)
 @shared_options
+@export_options
 def compare(data: str, formulas: Sequence[str], as_json: bool, **options: Any) -> None:
     """Compare models by AIC, by Bayes factors and, where nested, by tests.
 
@@ -68,7 +73,9 @@ def compare(data: str, formulas: Sequence[str], as_json: bool, **options: Any) -
         raise InputError("tercet compare needs two formulas or more. For one, use tercet fit.")
     with showing_progress():
         comparison = tc.compare(*_fits(data, formulas, **options))
-        output = json_text(comparison.to_dict()) if as_json else str(comparison)
+        output = exported(comparison) or (
+            json_text(comparison.to_dict()) if as_json else str(comparison)
+        )
     click.echo(output)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from tercet.cli.exports import exported
 from tercet.cli.options import json_text
 from tercet.present.files import check_output, save_figure
 from tercet.present.waiting import showing_progress
@@ -27,5 +28,5 @@ def deliver(
         result = analyse()
         if plot is not None:
             save_figure(result.plot() if kind is None else result.plot(kind), plot)
-        output = json_text(result.to_dict()) if as_json else str(result)
+        output = exported(result) or (json_text(result.to_dict()) if as_json else str(result))
     click.echo(output)

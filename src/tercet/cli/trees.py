@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import tercet as tc
+from tercet.cli.exports import export_options
 from tercet.cli.options import (
     json_option,
     level_option,
@@ -40,6 +41,7 @@ _trait_options = together(
 @plot_option
 @click.option("--permutations", type=int, help="Default: 9999, or 999 above 2000 species.")
 @together(prior_odds_option, level_option, seed_option, reader_options)
+@export_options
 def signal(data: str, trait: str, as_json: bool, plot: str | None, **options: Any) -> None:
     """Test whether related species resemble each other, three ways.
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tercet.answers.answered_record import AnsweredRecord
 from tercet.answers.record import ComparisonRecord, Result, TermRecord
+from tercet.errors import InputError
 from tercet.present import numbers
 from tercet.present.characters import without_controls
 from tercet.present.citations import references
@@ -41,8 +42,10 @@ def paper_sections(record: object) -> list[Section]:
     ]
 
 
-def paper_text(sections: Sequence[Section]) -> str:
+def paper_text(record: object) -> str:
     """Each paragraph on one line, so that a word processor can wrap it."""
+    if not (sections := paper_sections(record)):
+        raise InputError("Text for a paper is written for fits, comparisons, tests and means.")
     lines = []
     for section in sections:
         lines.append(section.heading)

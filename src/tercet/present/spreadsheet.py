@@ -3,11 +3,13 @@
 import csv
 import io
 import math
+from pathlib import Path
 
 import pandas as pd
 
-from tercet.answers.record import ComparisonRecord, GroupTestsRecord, Result
+from tercet.answers.record import ComparisonRecord, Result
 from tercet.errors import InputError
+from tercet.present.files import FilePath, check_output, write_output
 
 
 def _inert(cell: object) -> object:
@@ -29,7 +31,20 @@ def spreadsheet(table: pd.DataFrame) -> bytes:
     return text.getvalue().encode("utf-8-sig")
 
 
-def flat_table(record: object) -> pd.DataFrame:
+def save_tables(record: object, path: FilePath) -> None:
+    table, target = _flat_table(record), check_output(path, (), (".csv",))
+    assert isinstance(record, ComparisonRecord | Result)
+    # A record holds the name of its data file, but not the folder.
+    source = record.model.source if isinstance(record, Result) else record.source
+    if target.exists() and source.casefold() in (
+        target.name.casefold(),
+        Path(path).name.casefold(),
+    ):
+        raise InputError(f'Cannot write "{path}": the data have that name. Choose another.')
+    write_output(path, spreadsheet(table))
+
+
+def _flat_table(record: object) -> pd.DataFrame:
     """A record's tables as one, with a row per term, coefficient or model."""
     if isinstance(record, Result):
         answers = {name: getattr(record, name) for name in ("frequentist", "likelihood", "bayes")}
@@ -44,8 +59,6 @@ def flat_table(record: object) -> pd.DataFrame:
         pairs = [f"{row.larger} against {row.smaller}" for row in record.tests.itertuples()]
         tests = record.tests.drop(columns=["larger", "smaller"]).set_axis(pairs)
         tables = {"models": record.table, "tests": tests}
-    elif isinstance(record, GroupTestsRecord):
-        tables = {"terms": record.table, "effects": record.effects}
     else:
         raise InputError(
             "CSV is for fits, comparisons, tests and means. For this result, use "
