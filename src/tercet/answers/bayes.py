@@ -29,9 +29,9 @@ COLUMNS = ["mean", "sd", "median", "lower", "upper", "p_positive", "ess", "rhat"
 class Bayes:
     """The posterior, and a Bayes factor for each term, both up to a stated Monte Carlo error."""
 
-    def __init__(self, fits: Fits, working: Working) -> None:
+    def __init__(self, fits: Fits, working: Working, posteriors: Posteriors | None = None) -> None:
         self._fits, self._model, self._working = fits, fits.model, working
-        self._posteriors = Posteriors(fits)
+        self._posteriors = posteriors or Posteriors(fits)
         self._exists = not fits.model.family.quasi
         self._contrasts = {n: c for n, c in fits.model.contrasts.items() if c is not None}
         self._names = [*self._contrasts, *fits.model.scale_names]

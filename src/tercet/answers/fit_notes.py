@@ -62,17 +62,21 @@ def separation(fits: Fits) -> Iterator[str]:
     )
 
 
-def overdispersion(fits: Fits) -> Iterator[str]:
+def dispersion_test(fits: Fits) -> tuple[float, float]:
+    """Pearson's chi-square over its df, and the df to judge it by; NaN if the variance is free."""
     model, family, size = fits.model, fits.model.family, fits.model.response.size
     df = model.n - model.design.rank
     if family.dispersion or model.extra_count or model.response.categories or family.quasi:
-        return
+        return math.nan, math.nan
     if df < 1 or (model.response.success and size.max() == 1):
-        return
-    ratio = fits.pearson / df
+        return math.nan, math.nan
     variance = family.variance(family.link.inverse(fits.linear_predictor), size, 0.0) * size**2
     # Small expected counts make Pearson's statistic vary more than a chi-square does.
-    effective = df / (1 + np.mean(1 / np.maximum(variance, 1e-3)) / 2)
+    return fits.pearson / df, float(df / (1 + np.mean(1 / np.maximum(variance, 1e-3)) / 2))
+
+
+def overdispersion(fits: Fits) -> Iterator[str]:
+    model, family, (ratio, effective) = fits.model, fits.model.family, dispersion_test(fits)
     if ratio > 1.3 and chdtrc(effective, ratio * effective) < 0.01:
         counts = family.takes == "counts"
         remedy = (

@@ -50,11 +50,26 @@ def probability_of(log_bf: float, prior_odds: float) -> float:
 
 
 class Posteriors:
-    def __init__(self, fits: Fits) -> None:
-        self.fits, self.model = fits, fits.model
-        self.priors = CoefficientPriors(fits.model)
+    def __init__(self, fits: Fits, scale: float = 1.0) -> None:
+        self.fits, self.model, self.scale = fits, fits.model, scale
+        self.priors = CoefficientPriors(fits.model, scale)
+        self._unscaled = self
+
+    def rescaled(self, scale: float) -> "Posteriors":
+        """With the effects' priors this many times as wide, and no spare precision."""
+        other = Posteriors(self.fits, scale)
+        other._unscaled = self
+        return other
+
+    @cached_property
+    def _empty(self) -> Candidate:
+        return self._candidate(())
 
     def with_terms(self, terms: Sequence[Term]) -> Candidate:
+        # A model without effects is the same at every scale.
+        return self._candidate(terms) if terms or self.model.inflation else self._unscaled._empty
+
+    def _candidate(self, terms: Sequence[Term]) -> Candidate:
         model, coordinates = self.model, self.priors.coordinates(terms)
         flat = [
             b.distribution is not None and not b.distribution.proper for b in coordinates.blocks
@@ -68,8 +83,8 @@ class Posteriors:
         if model.family.dispersion == "sigma" and "sigma" not in model.priors.stated:
             improper.add("sigma")
         problem = self.fits.problem.restricted(coordinates.columns)
-        prior = prior_tables(model, coordinates.blocks, separated=bool(self.fits.separation))
-        posterior = Posterior(problem, prior, model.asked.seed)
+        prior = prior_tables(model, coordinates.blocks, bool(self.fits.separation), self.scale)
+        posterior = Posterior(problem, prior, model.asked.seed, thrifty=self.scale != 1)
         return Candidate(posterior, coordinates.columns, frozenset(improper))
 
     def _check_proper(self, flat_columns: Array) -> None:
@@ -107,10 +122,14 @@ class Posteriors:
         for term in self.model.inflation_terms:
             announce(f"Bayes factor for {PREFIX}{term.name}")
             fits = self.fits.inflation_pair(term)
-            larger, smaller = (self.whole if f is self.fits else Posteriors(f).whole for f in fits)
+            larger, smaller = (
+                self.whole if f is self.fits else Posteriors(f, self.scale).whole for f in fits
+            )
             redundant = fits[0].scale_count == fits[1].scale_count
             factors[PREFIX + term.name] = None if redundant else bayes_factor(larger, smaller)
         if self.model.phylogeny:
             announce("Bayes factor for the tree")
-            factors[TERM] = bayes_factor(self.whole, Posteriors(self.fits.without_tree).whole)
+            factors[TERM] = bayes_factor(
+                self.whole, Posteriors(self.fits.without_tree, self.scale).whole
+            )
         return factors

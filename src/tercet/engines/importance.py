@@ -51,6 +51,7 @@ class Independent:
     proposal: Proposal
     seed: int
     efficiency: float = 0.0  # Effective draws per proposal.
+    spare: float = 5e7  # Nanoseconds for more draws than are required.
 
     def _weigh(
         self, scores: Array, picks: Array, widths: tuple[float, ...], shares: tuple[float, ...]
@@ -109,7 +110,7 @@ class Independent:
         cost, rngs = self.target.cost, [stream(self.seed, "chain", c) for c in range(CHAINS)]
         needed = 330 * (2 / max(self.efficiency, 0.02) - 1)
         # More than are needed, while they are cheap: they steady the intervals' ends.
-        spare = max(min(5e7 / CHAINS / cost, 4000), min(1.5e9 / CHAINS / cost, 1000))
+        spare = max(min(self.spare / CHAINS / cost, 4000), min(1.5e9 / CHAINS / cost, 1000))
         length = 2 * int(max(spare, needed) / 2)
         pools: list[list[tuple[Array, Array, Array]]] = [[] for _ in rngs]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -52,8 +52,13 @@ class Evidence:
 
 class Posterior:
     def __init__(
-        self, problem: GaussianProblem | GeneralisedProblem, prior: PriorTables, seed: int
+        self,
+        problem: GaussianProblem | GeneralisedProblem,
+        prior: PriorTables,
+        seed: int,
+        thrifty: bool = False,
     ) -> None:
+        self.thrifty = thrifty  # Whether to stop at the precision that is required.
         self.problem, self.prior, self.seed = problem, prior, seed
         self._replicates: dict[Plan, Array] = {}
 
@@ -71,7 +76,7 @@ class Posterior:
         if target.integrable:
             independent = Independent(target, proposal, self.seed).adapted()
             if independent.efficiency >= LEAST_EFFICIENCY or not self.problem.chainable:
-                return independent
+                return replace(independent, spare=0) if self.thrifty else independent
         return self._markov
 
     def draw(self, report: Callable[[Sample], Array], probabilities: Array) -> Draws:
@@ -164,7 +169,7 @@ def evidence(posteriors: Sequence[Posterior], annealed: bool = False) -> Evidenc
         trusted = min(carrying) >= 10
         # The margin keeps a lucky underestimate of the error from ending the run.
         enough = trusted and error <= 0.7 * allowed
-        spare = 2 * count * cost <= SPARE_EFFORT and error > goal
+        spare = 2 * count * cost <= SPARE_EFFORT and error > goal and not posteriors[0].thrifty
         if (enough and not spare) or 2 * count * cost > limit or count >= 2**13:
             return Evidence(value, error, trusted and error <= allowed)
         if not (enough or annealed or all(plan.temperatures for plan in plans)) and count >= 64:

@@ -9,7 +9,7 @@ import numpy as np
 from tercet.arrays import Array
 from tercet.errors import InputError
 from tercet.models.design import Design, cells_of, orthonormalise, products_of
-from tercet.models.distributions import FLAT, Distribution, student_t
+from tercet.models.distributions import FLAT, Distribution, Shape, student_t
 from tercet.models.frame import Term
 from tercet.models.model import Model
 from tercet.models.stated_priors import CENTRED_INTERCEPT
@@ -88,11 +88,22 @@ def _without_repeats(named: list[tuple[str, Array]]) -> list[tuple[str, Array]]:
     return [(name, columns) for name, columns in kept if columns.shape[1]]
 
 
-class CoefficientPriors:
-    """For a model and each of its sub-models."""
+def _widened(prior: Distribution, scale: float) -> Distribution:
+    """Stretched about its location or, if it is uniform, about its middle."""
+    if scale == 1 or not prior.proper:
+        return prior
+    centre = (prior.lower + prior.upper) / 2 if prior.shape == Shape.FLAT else prior.location
+    location, lower, upper = (
+        centre + scale * (x - centre) for x in (prior.location, prior.lower, prior.upper)
+    )
+    return replace(prior, location=location, scale=scale * prior.scale, lower=lower, upper=upper)
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.design = model, model.design
+
+class CoefficientPriors:
+    """For a model and each of its sub-models. `scale` widens the priors of all the effects."""
+
+    def __init__(self, model: Model, scale: float = 1.0) -> None:
+        self.model, self.design, self.scale = model, model.design, scale
         self._columns: dict[tuple[str, bool], Array] = {}
 
     def columns_of(self, term: Term, constant: bool) -> Array:
@@ -135,7 +146,10 @@ class CoefficientPriors:
         return named
 
     def coordinates(self, terms: Sequence[Term]) -> Coordinates:
-        named, blocks = self._defaults(terms), []
+        named = [
+            (n, own * (1 if n == "Intercept" else self.scale)) for n, own in self._defaults(terms)
+        ]
+        blocks = []
         columns = np.hstack([np.empty((self.design.rank, 0)), *(own for _, own in named)])
         for name, own in named:
             if name == "Intercept":
@@ -166,7 +180,8 @@ class CoefficientPriors:
         for j in (j for j in range(len(printed)) if names[printed[j]] in stated):
             name = names[printed[j]]
             rows.append(functions[j : j + 1])
-            blocks.append(PriorBlock(name, 1, stated[name], 1 / lengths[j], stated=True))
+            prior = stated[name] if name == "Intercept" else _widened(stated[name], self.scale)
+            blocks.append(PriorBlock(name, 1, prior, 1 / lengths[j], stated=True))
         for block in defaults:
             own, first = slice(first, first + block.size), first + block.size
             owner = block.name

@@ -79,9 +79,9 @@ def _coefficient_rows(
     return blocks, rows
 
 
-def _extra_rows(model: Model) -> tuple[list, list, Array]:
+def _extra_rows(model: Model, scale: float) -> tuple[list, list, Array]:
     if model.inflation:
-        inflation = CoefficientPriors(model.inflation).coordinates(model.inflation_terms)
+        inflation = CoefficientPriors(model.inflation, scale).coordinates(model.inflation_terms)
         if any(block.distribution and not block.distribution.proper for block in inflation.blocks):
             raise InputError(
                 "A flat prior on zero inflation leaves the posterior improper, since no extra "
@@ -93,7 +93,9 @@ def _extra_rows(model: Model) -> tuple[list, list, Array]:
     return [], rows, np.eye(model.extra_count)
 
 
-def prior_tables(model: Model, coefficients: Sequence[PriorBlock], separated: bool) -> PriorTables:
+def prior_tables(
+    model: Model, coefficients: Sequence[PriorBlock], separated: bool, scale: float = 1.0
+) -> PriorTables:
     block_first: list[int] = []
     parts, part_rows, part_concentration, correlations = [], [], [], []
     for block in model.blocks:
@@ -127,7 +129,7 @@ def prior_tables(model: Model, coefficients: Sequence[PriorBlock], separated: bo
     position = len(block_first) + len(correlations) + len(others)
     blocks, block_rows = _coefficient_rows(coefficients, df, least_mixed, position)
     others += [as_row(inverse_gamma(df / 2, df / 2)) for block in blocks if block[2] == MIXED]
-    extra_blocks, extra_rows, extra_map = _extra_rows(model)
+    extra_blocks, extra_rows, extra_map = _extra_rows(model, scale)
     return PriorTables(
         form=int(model.family.form),
         gaussian=model.gaussian,

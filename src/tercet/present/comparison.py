@@ -26,6 +26,8 @@ def comparison_sections(record: ComparisonRecord) -> list[Section]:
     ]
     if table["loglik"].notna().any():  # Quasi families have no scores.
         sections.append(_scores(table))
+    if "elpd_loo" in table and table["elpd_loo"].notna().any():
+        sections.append(_predictions(table))
     if not record.tests.empty:
         sections.append(_nested_tests(record.tests, labels))
     meaning = comparison_meaning(table)
@@ -53,6 +55,17 @@ def _scores(table: pd.DataFrame) -> Section:
     return Section(
         "Scores (lower AIC is better; Bayes factors are against model 1)",
         [Table(scores), Paragraph(legend)],
+    )
+
+
+def _predictions(table: pd.DataFrame) -> Section:
+    headings = {"elpd_loo": "elpd", "elpd_diff": "elpd - best", "elpd_diff_se": "SE of that"}
+    tenths = partial(numbers.decimals, places=1)
+    scores = [columns.written(text, table[name], tenths) for name, text in headings.items()]
+    legend = "A difference under 4, or under two standard errors, settles little."
+    return Section(
+        "Leave-one-out prediction (PSIS-LOO; higher is better)",
+        [Table([columns.names_column("", table), *scores]), Paragraph(legend)],
     )
 
 

@@ -1,0 +1,157 @@
+"""A fit as weighted least squares at its maximum, which gives residuals and leverages."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tercet.answers.fits import Fits
+from tercet.arrays import Array, Indices
+from tercet.engines.reduction import Elimination, Reduction, cross_products, effects_from
+from tercet.engines.relatives import from_relatives
+from tercet.models.model import Model
+from tercet.models.pointwise import RowLaws
+
+
+def follows_tree(model: Model) -> bool:
+    """Whether the tree shapes the residuals themselves."""
+    return model.phylogeny is not None and not model.phylogeny.latent
+
+
+def given_relatives(
+    model: Model, factor: Array, sigma: float, values: Array
+) -> tuple[Array, Array]:
+    """The mean and precision (times sigma²) of each species' residual, given all the others."""
+    tree = model.phylogeny
+    assert tree
+    by_tip = np.empty(model.n)
+    by_tip[tree.tip_of_row] = values
+    angle = factor[-1, -1] / sigma if tree.angled else np.pi / 2
+    mean, variance = from_relatives(tree.tree, *tree.branches(angle), by_tip)
+    return mean[tree.tip_of_row], 1 / variance[tree.tip_of_row]
+
+
+def row_effects(fits: Fits, effects: Array, rows: Indices | slice = slice(None)) -> Array | float:
+    """Zb, for one vector of effects or a stack. A tree that shapes the residuals is left out."""
+    model, pattern = fits.model, fits.problem.pattern
+    count = np.count_nonzero(model.block_of < len(model.blocks) + (not follows_tree(model)) * 2)
+    return sum(pattern.z[a, rows] * effects[..., pattern.place[a, rows]] for a in range(count))
+
+
+class Linearised:
+    """Group effects are at their modes, and a species is predicted from its relatives."""
+
+    def __init__(self, fits: Fits) -> None:
+        self.fits, self.model, self.best = fits, fits.model, fits.best.estimate
+        model, best = self.model, self.best
+        self.fixed = best.coefficients @ model.design.basis + model.frame.offset
+        self.effects = row_effects(fits, fits.group_effects) if model.mixed else 0.0
+        self.eta = self.fixed + self.effects
+        self.laws = RowLaws.of(model, self.eta, best.dispersion, best.extra)
+        if follows_tree(model):
+            self.raw = model.response.y - self.eta
+            shift, precision = given_relatives(model, best.factor, best.dispersion, self.raw)
+            self.laws = replace(self.laws, eta=self.eta + shift, size=precision)
+        self.errors, self.weights = self.laws.working(model.response.y)
+        if not follows_tree(model):
+            self.raw = self.errors + self.effects
+
+    def _eliminated(self, columns: Array, values: Array) -> Elimination:
+        pattern = self.fits.problem.pattern
+        products = cross_products(pattern, columns, self.weights, self.weights * values)
+        return Reduction(pattern, products).at(self.best.factor)
+
+    def _spread(self, u: Array) -> Array | float:
+        return row_effects(self.fits, effects_from(self.fits.problem.pattern, self.best.factor, u))
+
+    def swept(self, columns: Array) -> Array:
+        """Less what groups or relatives predict of them, so that weights × this is V⁻¹columns."""
+        model, best = self.model, self.best
+        if follows_tree(model):
+            return columns - [
+                given_relatives(model, best.factor, best.dispersion, each)[0] for each in columns
+            ]
+        if not model.mixed:
+            return columns
+        found = self._eliminated(columns, np.zeros(model.n))
+        return columns + [self._spread(found.spherical(unit)) for unit in np.eye(len(columns))]
+
+    @cached_property
+    def basis(self) -> Array:
+        """The design, swept, and turned so that its coefficients have unit covariance."""
+        swept = self.swept(self.model.design.basis)
+        values, vectors = np.linalg.eigh((swept * self.weights) @ self.model.design.basis.T)
+        kept = values > 1e-10 * values.max()
+        return (vectors[:, kept] / np.sqrt(values[kept])).T @ swept
+
+    @cached_property
+    def fixed_leverage(self) -> Array:
+        return self.weights * np.einsum("ji,ji->i", self.basis, self.basis)
+
+    @cached_property
+    def group_leverage(self) -> Array:
+        """Exact for one group term. With more, each one's variance of prediction is added."""
+        model, pattern, odds = self.model, self.fits.problem.pattern, np.zeros(self.model.n)
+        for block in () if follows_tree(model) else np.unique(model.block_of):
+            own = np.flatnonzero(model.block_of == block)
+            z = self.best.factor[np.ix_(own, own)].T @ pattern.z[own] * np.sqrt(self.weights)
+            level = (pattern.place[own[0]] - pattern.place[own[0]].min()) // len(own)
+            sums = np.array([[np.bincount(level, a * b) for a in z] for b in z]).T
+            inverse = np.linalg.inv(sums + np.eye(len(z)))
+            share = sum(z[a] * z[b] * inverse[level, a, b] for a, b in np.ndindex(len(z), len(z)))
+            odds += share / np.maximum(1 - share, 1e-9)
+        return odds / (1 + odds)
+
+    @cached_property
+    def left(self) -> Array:
+        """One less the leverage: the share of a row's variance that its residual keeps."""
+        floor = 0.2 * (1 - self.group_leverage) * (len(set(self.model.block_of)) > 1)
+        return np.maximum(1 - self.group_leverage - self.fixed_leverage, floor + 1e-12)
+
+    @cached_property
+    def df(self) -> float:
+        return float(self.left.sum())
+
+    @cached_property
+    def pearson(self) -> Array:
+        return self.errors * np.sqrt(self.weights)
+
+    @cached_property
+    def ratio(self) -> float:
+        """Of the variance seen to the variance that the fit expects."""
+        return float(self.pearson @ self.pearson / self.df)
+
+    @cached_property
+    def scale(self) -> float:
+        """The variance of the Pearson residuals that other checks should assume."""
+        family, response = self.model.family, self.model.response
+        if family.takes == "measurements" or family.quasi:
+            return self.ratio
+        binary = response.success and response.size.max() == 1
+        return 1.0 if binary or response.categories else max(self.ratio, 1.0)
+
+    @cached_property
+    def studentised(self) -> Array:
+        """Zero for a row that has a coefficient to itself."""
+        return np.where(self.left > 1e-8, self.pearson / np.sqrt(self.scale * self.left), 0)
+
+    @cached_property
+    def cook(self) -> Array:
+        """Cook's distance, for the fixed coefficients."""
+        distance = self.studentised**2 * self.fixed_leverage / self.left / len(self.basis)
+        return distance / (self.model.response.size if self.model.response.categories else 1)
+
+    def quantiles(self, rng: np.random.Generator) -> Array:
+        """Randomised quantile residuals (Dunn and Smyth 1996), uniform if the model is right.
+
+        Group effects are drawn given the data, since their modes fit too well (Waagepetersen 2006).
+        """
+        model, laws, y = self.model, self.laws, self.model.response.y
+        if model.mixed and not follows_tree(model):
+            found = self._eliminated(model.design.basis[:1], self.raw)
+            u = found.spherical(np.zeros(1), rng.standard_normal(found.solved.shape[1]))
+            laws = replace(laws, eta=self.fixed + self._spread(u))
+        upper = laws.at_most(y)
+        if model.family.takes != "measurements":
+            upper -= rng.random(model.n) * (upper - laws.below(y))
+        return upper.clip(1e-15, 1 - 1e-15)
