@@ -79,7 +79,7 @@ def test_belief_runs_from_a_stated_prior_through_each_update():
     assert (name, [label for label, _ in steps]) == ("Bwt", ["prior", "10 rows", "144 rows"])
     assert stats.kstest(steps[0][1], stats.norm(3, 2).cdf).pvalue > 0.001
     np.testing.assert_array_equal(steps[1][1], first.bayes.draws["Bwt"])
-    assert fit.plot_belief(steps=3)._repr_png_()
+    assert fit.plot("belief", steps=3)._repr_png_()
 
 
 def test_belief_skips_steps_with_another_reference_level():

@@ -84,7 +84,13 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tercet' has no attribute {name!r}")
-    return getattr(import_module(f"tercet.{_HOMES[name]}"), name)
+    found = getattr(import_module(f"tercet.{_HOMES[name]}"), name)
+    if _HOMES[name].startswith("analyses.") and not isinstance(found, type):
+        from tercet.analyses.calls import remembered
+
+        found = remembered(found)
+        found.__module__ = __name__  # Where pickle will look for it.
+    return globals().setdefault(name, found)
 
 
 def __dir__() -> list[str]:

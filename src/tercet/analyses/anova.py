@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from tercet.analyses.answered import DRAWS, Answered, Rows, question
-from tercet.analyses.ttest import group_summaries, sigma_intervals, sigma_support
+from tercet.analyses.ttest import group_summaries, sigma_intervals, sigma_supports
 from tercet.answers.answer import lazy
+from tercet.answers.pictures import Picture, sample_boxes
 from tercet.answers.record import ModelRecord
-from tercet.answers.references import Fisher, chi_square_drop
+from tercet.answers.references import Fisher, chi_square_drop, floored
 from tercet.arrays import Array
 from tercet.engines.normal_samples import Samples
 from tercet.engines.several_means import SeveralMeans
@@ -36,7 +37,12 @@ class Anova(Answered):
         # Each coefficient is the contrast of its own one or two samples.
         sets = [groups[:1], *([group, groups[0]] for group in groups[1:])]
         self._parts = {k: Samples.of(v, False) for k, v in zip(self._names, sets, strict=True)}
+        self._groups = groups
         self._title = f"Welch's ANOVA: {model.formula}"
+
+    def _data(self) -> list[Picture]:
+        factor = self._factor
+        return [sample_boxes(factor.name, self._model.response, factor.levels, self._groups)]
 
     def _tests(self) -> Rows:
         (f, df_error), df = self._samples.welch_f(), len(self._names) - 1
@@ -47,7 +53,8 @@ class Anova(Answered):
         for name, part in self._parts.items():
             value, (error, df) = part.contrast, part.error
             t, reach = value / error, error * stdtrit(df, (1 + level) / 2)
-            rows[name] = [value, error, df, t, 2 * stdtr(df, -abs(t)), value - reach, value + reach]
+            p = floored(2 * stdtr(df, -abs(t)))
+            rows[name] = [value, error, df, t, p, value - reach, value + reach]
         return rows | sigma_intervals(self._samples, self._sigmas, level)
 
     def _ratios(self) -> Rows:
@@ -60,7 +67,7 @@ class Anova(Answered):
             name: (part.contrast + part.reach(drop) * np.array([0, -1, 1])).tolist()
             for name, part in self._parts.items()
         }
-        return rows | sigma_support(self._samples, self._sigmas, drop)
+        return rows | sigma_supports(self._samples, self._sigmas, drop)
 
     def _maximum(self) -> tuple[float, float]:
         return self._samples.loglik, 2 * len(self._names)

@@ -24,16 +24,27 @@ To subclass `Answered`:
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from numbers import Integral, Real
 from threading import RLock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri, expit
+from scipy.special import expit
 
 from tercet.analyses.shown import Shown
-from tercet.answers.answer import lazy, make_table, warn
+from tercet.answers import pictures
+from tercet.answers.answer import (
+    CONFIDENCE_COLUMNS,
+    CREDIBLE_COLUMNS,
+    FACTOR_COLUMNS,
+    RATIO_COLUMNS,
+    SUPPORT_COLUMNS,
+    TEST_COLUMNS,
+    Criteria,
+    lazy,
+    make_table,
+    warn,
+)
 from tercet.answers.answered_record import AnsweredRecord
 from tercet.answers.record import (
     BayesRecord,
@@ -42,26 +53,18 @@ from tercet.answers.record import (
     ModelRecord,
     TermRecord,
 )
+from tercet.answers.references import chi_square_drop
 from tercet.arrays import Array
 from tercet.errors import InputError
 from tercet.inputs.hypothesis import holds
+from tercet.inputs.quantities import check_settings, chosen_from
 from tercet.present.waiting import showing_progress
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Rows = Mapping[str, Sequence[Any]]
 DRAWS = (4, 2_500)  # A shape for independent draws, as chains × draws.
-
-
-def is_number(value: object, kind: type = Real) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
-
-
-def check_settings(level: float, prior_odds: float, seed: int) -> None:
-    if not (is_number(level) and 0 < level < 1):
-        raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    if not (is_number(prior_odds) and 0 < prior_odds < math.inf):
-        raise InputError(f"The prior odds must be a number above zero, not {prior_odds!r}.")
-    if not (is_number(seed, Integral) and seed >= 0):
-        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
 
 
 def question(
@@ -166,6 +169,29 @@ class Answered(Shown):
         """What to say after the verdicts."""
         return []
 
+    def _data(self) -> list[pictures.Picture]:
+        """The samples, for the "data" plot."""
+        return []
+
+    def _axes(self) -> dict[str, list[str]]:
+        """The coefficients that share each axis of the "intervals" plot."""
+        return pictures.axes_by_term(self.record)
+
+    def _pictures(self, kind: str) -> Sequence[pictures.Picture]:
+        with self._working():
+            if kind == "data":
+                return self._data()
+            return pictures.three_intervals(self.record, self._axes())
+
+    def plot(self, kind: str = "intervals") -> "Figure":
+        """The three "intervals" of each estimate or, where there are samples, the "data"."""
+        from tercet.present.plots.panels import grid_figure
+
+        if found := self._pictures(chosen_from("plot", kind, ["intervals", "data"])):
+            return grid_figure(found)
+        lack = "no samples" if kind == "data" else "no estimates"
+        raise InputError(f'There is no "{kind}" plot: this analysis has {lack} to draw.')
+
     def _by_term(self, rows: Rows) -> dict[str, Sequence[Any]]:
         return {term.name: [] for term in self._model.terms} | dict(rows)
 
@@ -197,13 +223,12 @@ class _Frequentist(_Answer):
     def terms(self) -> pd.DataFrame:
         """Each term's `test`, `statistic`, `df`, `df_error` and `p`."""
         rows = self._owner._by_term(self._owner._tests())
-        return make_table(rows, ["test", "statistic", "df", "df_error", "p"])
+        return make_table(rows, TEST_COLUMNS)
 
     @lazy
     def coefficients(self) -> pd.DataFrame:
         """Each `estimate`, `se`, `df`, `statistic` and `p`, and its interval `lower` to `upper`."""
-        columns = ["estimate", "se", "df", "statistic", "p", "lower", "upper"]
-        return make_table(self._owner._confidence(), columns)
+        return make_table(self._owner._confidence(), CONFIDENCE_COLUMNS)
 
     @lazy
     def record(self) -> FrequentistRecord:
@@ -212,18 +237,18 @@ class _Frequentist(_Answer):
         )
 
 
-class _Likelihood(_Answer):
+class _Likelihood(_Answer, Criteria):
     @lazy
     def terms(self) -> pd.DataFrame:
         """`log_lr` for each term against the model without it, its `df`, and `delta_aic`."""
         rows = self._owner._by_term(self._owner._ratios())
         full = {name: [*row, 2 * (row[0] - row[1])] if row else [] for name, row in rows.items()}
-        return make_table(full, ["log_lr", "df", "delta_aic"])
+        return make_table(full, RATIO_COLUMNS)
 
     @lazy
     def coefficients(self) -> pd.DataFrame:
         """Each `estimate`, and the `lower` and `upper` ends of its support interval."""
-        return make_table(self._owner._support(), ["estimate", "lower", "upper"])
+        return make_table(self._owner._support(), SUPPORT_COLUMNS)
 
     @lazy
     def _maximum(self) -> tuple[float, float]:
@@ -238,23 +263,14 @@ class _Likelihood(_Answer):
         return self._maximum[1]
 
     @property
-    def aic(self) -> float:
-        return 2 * (self.n_parameters - self.loglik)
-
-    @property
-    def aicc(self) -> float:
-        k, spare = self.n_parameters, self._owner.n - self.n_parameters - 1
-        return self.aic + 2 * k * (k + 1) / spare if spare > 0 else math.nan
-
-    @property
-    def bic(self) -> float:
-        return self.n_parameters * math.log(self._owner.n) - 2 * self.loglik
+    def _observations(self) -> float:
+        return self._owner.n
 
     @lazy
     def record(self) -> LikelihoodRecord:
         return LikelihoodRecord(
             terms=self.terms, coefficients=self.coefficients, method=self._owner._methods()[1],
-            support=math.exp(chdtri(1, 1 - self._owner._model.level) / 2), loglik=self.loglik,
+            support=math.exp(chi_square_drop(self._owner._model.level)), loglik=self.loglik,
             n_parameters=self.n_parameters, aic=self.aic, aicc=self.aicc, bic=self.bic,
         )  # fmt: skip
 
@@ -266,13 +282,12 @@ class _Bayes(_Answer):
         rows = self._owner._by_term(self._owner._factors())
         odds = math.log(self._owner._model.prior_odds)
         full = {name: [*row, expit(row[0] + odds)] if row else [] for name, row in rows.items()}
-        return make_table(full, ["log_bf", "log_bf_error", "probability"])
+        return make_table(full, FACTOR_COLUMNS)
 
     @lazy
     def coefficients(self) -> pd.DataFrame:
         """`mean`, `sd`, `median`, the interval `lower` to `upper`, `p_positive`, `ess`, `rhat`."""
-        columns = ["mean", "sd", "median", "lower", "upper", "p_positive", "ess", "rhat"]
-        return make_table(self._owner._credible(), columns)
+        return make_table(self._owner._credible(), CREDIBLE_COLUMNS)
 
     @lazy
     def draws(self) -> dict[str, Array]:

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tercet.analyses.answered import Rows, is_number, question
-from tercet.analyses.classic import SAMPLED, Classic, OneParameter, check_switches
+from tercet.analyses.answered import Rows, question
+from tercet.analyses.classic import SAMPLED, Classic, OneParameter
 from tercet.answers import correlations
 from tercet.answers.answer import lazy
 from tercet.answers.correlations import log_cosh, pearson
 from tercet.answers.one_parameter import Posterior, allows, normal_p, sided, tails
+from tercet.answers.pictures import Picture, plain_scatter
 from tercet.answers.record import ModelRecord
 from tercet.answers.references import chi_square_drop
 from tercet.arrays import Array, Indices
 from tercet.engines.ranks import midranks
 from tercet.engines.rearrangements import SHUFFLES, can_list, rearranged
 from tercet.errors import InputError
-from tercet.inputs.quantities import chosen_from
+from tercet.inputs.quantities import check_switches, chosen_from, is_number
 from tercet.inputs.reading import read_table
 from tercet.models.named_columns import read_columns
 
@@ -83,12 +84,17 @@ def correlation(
     else:
         kind = Spearman if method == "spearman" else Kendall
         result = kind(model, alternative, read.notes, first, second, exact, correct)
+    result._columns = x, y, first, second
     result._title = f"{method.capitalize()}'s correlation of {x} and {y}"
     return result
 
 
 class Correlation(Classic):
     _claim, _parameter = "the correlation is {} than 0", "correlation"
+    _columns: tuple[str, str, Array, Array]
+
+    def _data(self) -> list[Picture]:
+        return [plain_scatter(*self._columns)]
 
     def _subject(self) -> tuple[str, str]:
         return {"less": "a negative", "greater": "a positive"}.get(self.alternative, "a"), ""

@@ -1,11 +1,10 @@
 """Three answers from one formula."""
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from tercet.analyses.calls import remembered
 from tercet.analyses.shown import Shown
 from tercet.answers.answer import lazy
 from tercet.answers.bayes import Bayes
+from tercet.answers.checks import serious_notes
 from tercet.answers.description import describe_model
 from tercet.answers.fit_notes import fit_warnings
 from tercet.answers.fits import Fits
@@ -25,6 +26,7 @@ from tercet.answers.likelihood import Likelihood
 from tercet.answers.record import Result
 from tercet.engines.threads import serial_blas
 from tercet.errors import InputError
+from tercet.inputs.quantities import check_settings, is_number
 from tercet.inputs.reading import read_table
 from tercet.models.model import Model, Specification, build_model
 from tercet.present.waiting import showing_progress
@@ -33,9 +35,12 @@ from tercet.progress import announce
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from tercet.analyses.check import Check
     from tercet.analyses.coverage import Coverage
     from tercet.analyses.groups import GroupTests
     from tercet.analyses.means import Contrasts, Means
+    from tercet.analyses.sensitivity import Sensitivity
+    from tercet.answers.loo import Loo
     from tercet.answers.tree_profile import TreeProfile
 
 MOST_NODES = 200
@@ -73,7 +78,8 @@ class Fit(Shown):
     def notes(self) -> list[str]:
         """All that the user must know about the three answers."""
         own = [*self.likelihood.notes, *self.frequentist.notes, *self.bayes.notes]
-        return list(dict.fromkeys([*self._model.remarks, *fit_warnings(self._fits), *own]))
+        found = [*fit_warnings(self._fits), *serious_notes(self._fits)]
+        return list(dict.fromkeys([*self._model.remarks, *found, *own]))
 
     @lazy
     def variance_shares(self) -> pd.DataFrame | None:
@@ -101,10 +107,40 @@ class Fit(Shown):
 
         return GroupTests(self)
 
+    @remembered
     def groups(self) -> "GroupTests":
         """Whether each group term is needed, three ways, and each group's own effect."""
         return self._groups
 
+    @lazy
+    def _loo(self) -> "Loo":
+        from tercet.answers.loo import Loo
+
+        return Loo.of(self.bayes)
+
+    @lazy
+    def _check(self) -> "Check":
+        from tercet.analyses.check import Check
+
+        return Check(self)
+
+    @remembered
+    def check(self) -> "Check":
+        """Whether the model suits the data: residuals, influence, and leave-one-out prediction."""
+        return self._check
+
+    @lazy
+    def _sensitivity(self) -> "Sensitivity":
+        from tercet.analyses.sensitivity import Sensitivity
+
+        return Sensitivity(self)
+
+    @remembered
+    def sensitivity(self) -> "Sensitivity":
+        """Bayes factors and estimates with the effects' priors a quarter to four times as wide."""
+        return self._sensitivity
+
+    @remembered
     def means(
         self, factor: str, *, by: str | list[str] | None = None, scale: str = "link"
     ) -> "Means":
@@ -114,6 +150,7 @@ class Fit(Shown):
         with self._working():
             return Means(self, factor, by, scale)
 
+    @remembered
     def contrasts(
         self,
         factor: str,
@@ -142,6 +179,7 @@ class Fit(Shown):
         with self._working():
             return predict(self, new, kind, group)
 
+    @remembered
     def update(self, more_rows: Any, *, weights: ArrayLike | None = None) -> "Fit":
         """A new fit of the old rows and these. It needs `weights` if the fit's were numbers."""
         from tercet.analyses.update import update
@@ -149,12 +187,17 @@ class Fit(Shown):
         with self._working():
             return update(self, more_rows, weights)
 
-    def plot_belief(self, name: str | None = None, *, steps: int | None = None) -> "Figure":
-        """One parameter's posterior after each update, or as the rows arrive in so many steps."""
-        from tercet.analyses.update import plot_belief
+    def plot(self, kind: str = "data", *names: str, steps: int | None = None) -> "Figure":
+        """The "data", "null", "profile", "prior", "intervals", "groups", "trace" or "belief" plot.
+
+        Args:
+            names: The predictors, terms, parameters or groupings to show. Default: the first few.
+            steps: For "belief", how many steps the rows arrive in. Default: one for each update.
+        """
+        from tercet.analyses.fit_plots import plot
 
         with self._working():
-            return plot_belief(self, name, steps)
+            return plot(self, kind, names, steps)
 
     def simulate(
         self,
@@ -175,6 +218,7 @@ class Fit(Shown):
         with self._working():
             return simulate(self, n, source, truth, seed)
 
+    @remembered
     def coverage(
         self,
         repeats: int = 200,
@@ -188,21 +232,12 @@ class Fit(Shown):
         return coverage(self, repeats, truth, seed)
 
 
-def _is_number(value: object, kind: type = Real) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
-
-
 def _check_options(asked: Specification) -> None:
     if not isinstance(asked.formula, str):
         raise InputError('The formula comes first, as text: fit("y ~ x", data).')
-    if not (_is_number(asked.level) and 0 < asked.level < 1):
-        raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {asked.level!r}.")
-    if not (_is_number(asked.prior_odds) and 0 < asked.prior_odds < math.inf):
-        raise InputError(f"The prior odds must be a number above zero, not {asked.prior_odds!r}.")
-    if not (_is_number(asked.seed, Integral) and asked.seed >= 0):
-        raise InputError(f"The seed must be a whole number from 0 up, not {asked.seed!r}.")
+    check_settings(asked.level, asked.prior_odds, asked.seed)
     nodes = asked.quadrature
-    if nodes is not None and not (_is_number(nodes, Integral) and 1 <= nodes <= MOST_NODES):
+    if nodes is not None and not (is_number(nodes, Integral) and 1 <= nodes <= MOST_NODES):
         raise InputError(f"The quadrature must have 1 to {MOST_NODES} nodes, not {nodes!r}.")
 
 

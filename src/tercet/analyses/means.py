@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import replace
 from itertools import combinations, product
 
@@ -11,11 +10,14 @@ import numpy as np
 
 from tercet.analyses.answered import Answered, Rows
 from tercet.analyses.fit import Fit
+from tercet.analyses.notes import effort_note
 from tercet.answers.answer import lazy, warn
 from tercet.answers.description import describe_model
 from tercet.answers.fit_notes import fit_warnings
 from tercet.answers.fits import Nested
+from tercet.answers.gaussian_tests import GaussianTests
 from tercet.answers.likelihood import escaped_estimate
+from tercet.answers.pictures import Picture
 from tercet.answers.posteriors import Candidate, bayes_factor
 from tercet.answers.record import TermRecord
 from tercet.answers.references import chi_square_drop
@@ -95,10 +97,7 @@ class Means(Answered):
         if model.family.quasi:
             self._remarks += fit.likelihood.notes
         if model.response.categories and not self._model.terms:
-            self._remarks.append(
-                "Ordered categories have no mean. Each value is the chance of a category above "
-                f"{model.response.categories[0]}, on the scale shown; predict() gives every chance."
-            )
+            self._centre_on_thresholds()
         if model.inflation:
             self._remarks.append(
                 "These values describe the counts apart from the extra zeros. For the mean of all "
@@ -120,6 +119,21 @@ class Means(Answered):
     def _working(self) -> Iterator[None]:
         with self._fit._working():
             yield
+
+    def _centre_on_thresholds(self) -> None:
+        """The latent scale has no origin of its own, and the design's is the first threshold."""
+        if self._transformed:
+            raise InputError(
+                "Ordered categories have means only on the latent (link) scale. For each "
+                "category's chance and the mean score, use predict()."
+            )
+        count = self._fit._model.extra_count
+        mean_cut = np.full(count, 1 / (count + 1))
+        self._contrasts = {name: np.append(-mean_cut, row) for name, row in self._contrasts.items()}
+        self._remarks.append(
+            "These means are on the latent logit scale, measured from the mean threshold. For "
+            "each category's chance and the mean score, use predict()."
+        )
 
     def _count(self) -> int:
         return len(self._factor.levels)
@@ -143,15 +157,26 @@ class Means(Answered):
 
     def _test(self, contrast: Array, level: float) -> list[float]:
         """As for a coefficient of the fit, with the interval at this level."""
-        tests = copy(self._fit.frequentist._tests)
-        tests.model = replace(tests.model, asked=replace(tests.model.asked, level=level))
-        return [*tests.contrast(contrast), *[math.nan] * 6][:7]
+        return [*self._fit.frequentist._tests.contrast(contrast, level), *[math.nan] * 6][:7]
 
     @lazy
     def _on_link_scale(self) -> dict[str, list[float]]:
         rows = {name: self._test(row, self._model.level) for name, row in self._contrasts.items()}
         # That a mean is zero is seldom a hypothesis, so it is not tested.
         return {name: [*row[:3], math.nan, math.nan, *row[5:]] for name, row in rows.items()}
+
+    def _data(self) -> list[Picture]:
+        from tercet.analyses.fitted_data import data_pictures
+
+        columns = [name for name in self._fit._model.frame.columns if name in self._factor.name]
+        with self._fit._working():
+            every = data_pictures(self._fit, (), len(self._fit._model.frame.columns))
+        return [each for each in every if set(each.name.split(", ")) & set(columns)]
+
+    def _axes(self) -> dict[str, list[str]]:
+        scale = "" if self._transformed or self._link.name == "identity" else self._link.name
+        label = f"{self._kind} of {self._model.response}" + f" ({scale} scale)" * bool(scale)
+        return {label: list(self.frequentist.coefficients.index)}
 
     def _confidence(self) -> Rows:
         rows = {}
@@ -166,7 +191,7 @@ class Means(Answered):
         for name, contrast in {} if fit._model.family.quasi else self._contrasts.items():
             announce(f"Profiling {name}")
             interval = fit.likelihood._intervals.of_contrast(contrast, drop)
-            value = float(contrast @ fit._fits.best.estimate.coefficients)
+            value = float(contrast @ fit._fits.best.estimate.linear(len(contrast)))
             if fit._fits.separation.affects(contrast):
                 value = escaped_estimate(interval)
             rows[name] = self._printed([value, *interval]).tolist()
@@ -180,9 +205,14 @@ class Means(Answered):
         bayes = self._fit.bayes
         if self._fit._model.family.quasi:
             return {}
-        betas, columns = bayes._drawn.sample.betas, bayes._posteriors.whole.columns
+        sample, columns = bayes._drawn.sample, bayes._posteriors.whole.columns
         self._note(*bayes._sampling_notes())
-        return {name: betas @ (row @ columns) for name, row in self._contrasts.items()}
+        draws, rank = {}, len(columns)
+        for name, row in self._contrasts.items():
+            draws[name] = sample.betas @ (row[-rank:] @ columns)
+            if len(row) > rank:
+                draws[name] += (sample.extras() @ row[:-rank]).reshape(draws[name].shape)
+        return draws
 
     def _draws(self) -> dict[str, Array]:
         return {name: self._printed(values) for name, values in self._link_draws.items()}
@@ -285,6 +315,15 @@ class Contrasts(Means):
     def _adjustment(self) -> str:
         return "unadjusted" if self._count() == 1 else ("Dunnett", "Tukey")[self._control is None]
 
+    def _reference_df(self, contrast: Array) -> float:
+        """Of the distribution behind p, which with few groups may not be the df printed."""
+        tests = self._fit.frequentist._tests
+        if not tests.estimate.converged:
+            return math.nan
+        if isinstance(tests, GaussianTests):
+            return tests.reference(contrast[None])[0].df_error
+        return float(tests.degrees(contrast[None])[0])
+
     @lazy
     def _on_link_scale(self) -> dict[str, list[float]]:
         tests, rows = self._fit.frequentist._tests, {}
@@ -298,10 +337,9 @@ class Contrasts(Means):
             elif len(names) > 1:
                 tail = dunnett_tail(contrasts @ tests.covariance @ contrasts.T)
             adjustment = Adjustment(tail, max(len(names), self._count()))
-            converged = tests.estimate.converged
-            degrees = tests.degrees(contrasts) if converged else np.full(len(names), math.nan)
-            for name, contrast, df in zip(names, contrasts, degrees.tolist(), strict=True):
+            for name, contrast in zip(names, contrasts, strict=True):
                 announce(f"Testing {name}")
+                df = self._reference_df(contrast)
                 row = self._test(contrast, adjustment.level_for(self._model.level, df))
                 rows[name] = [*row[:4], adjustment.p(row[4], df), *row[5:]]
         return rows
@@ -359,7 +397,7 @@ class Contrasts(Means):
             found = bayes_factor(self._fit.bayes._posteriors.whole, merged)
             rows[name] = [found.value, found.error]
             if not found.precise:
-                self._note(f"The Bayes factor for {name} is rough: read it with its error.")
+                self._note(effort_note(name))
         return self._complete(rows)
 
     def _scale(self) -> str:

@@ -12,11 +12,10 @@ from tercet.analyses.classic import (
     Classic,
     check_comparable,
     check_no_direction,
-    check_switches,
-    notes_for_groups,
 )
 from tercet.answers.answer import lazy
 from tercet.answers.correlations import pearson
+from tercet.answers.pictures import Picture, boxes, plain_scatter
 from tercet.answers.record import ModelRecord
 from tercet.arrays import Array, Indices
 from tercet.engines.ranks import midranks
@@ -29,7 +28,7 @@ from tercet.engines.rearrangements import (
 )
 from tercet.errors import InputError
 from tercet.inputs.expressions import listing
-from tercet.inputs.quantities import chosen_from, whole_number
+from tercet.inputs.quantities import check_switches, chosen_from, whole_number
 from tercet.inputs.reading import read_table
 from tercet.models.shuffled import Shuffled, read_shuffled
 
@@ -92,7 +91,7 @@ def permutation(
     check_switches(exact=exact)
     permutations = whole_number("number of permutations", permutations, 19, 10**7)
     table = read_table(data)
-    read = read_shuffled(formula, table, blocks)
+    read = read_shuffled(formula, table, blocks, as_groups=statistic == "F")
     model = question(
         formula, [read.factor.name], n=len(read.values), level=level, prior_odds=1, seed=seed,
         source=table.source, rows_in_table=table.n_rows,
@@ -114,7 +113,7 @@ class Permutation(Classic):
         order = np.lexsort((read.values, factor.codes, units))  # Whatever the order of the rows.
         self._labels, self._y = factor.codes[order], read.values[order]
         self._blocks = np.split(np.arange(model.n), np.flatnonzero(np.diff(units[order])) + 1)
-        self._within = read.within
+        self._within, self._read = read.within, read
 
         self._x = np.zeros(0)  # Each label's value, if the statistic is of a trend.
         is_trend = x is not None and len(self._sizes) > 2
@@ -136,11 +135,7 @@ class Permutation(Classic):
             check_no_direction(str(alternative), "F")
         if self._statistic == "F" or alternative is None:
             alternative = "greater" if has_no_sign else "two-sided"
-        super().__init__(
-            model,
-            alternative,
-            [*(read.notes if is_trend else notes_for_groups(read.notes)), _NO_MODEL],
-        )
+        super().__init__(model, alternative, [*read.notes, _NO_MODEL])
         self._title, self._levels = f"Permutation test of {model.formula}", factor.levels
         self._name = str(getattr(self._statistic, "__name__", self._statistic))
         self._name = self._name if self._name.isidentifier() else "statistic"
@@ -211,6 +206,13 @@ class Permutation(Classic):
     @property
     def null(self) -> Array:
         return self._null.values
+
+    def _data(self) -> list[Picture]:
+        read = self._read
+        names = read.factor.name, self._model.response
+        if read.numbers is not None and len(self._sizes) > 2:
+            return [plain_scatter(*names, read.numbers, read.values)]
+        return [boxes(names, read.factor.levels, read.factor.codes, read.values)]
 
     def _test(self) -> tuple[str, float, float, float, str]:
         # Within blocks, or for the user's own statistic, chance need not centre on zero.

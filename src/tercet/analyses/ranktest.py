@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tercet.analyses.answered import Rows, is_number, question
+from tercet.analyses.answered import Rows, question
 from tercet.analyses.classic import (
     SAMPLED,
     Classic,
     check_comparable,
     check_no_direction,
-    check_switches,
-    notes_for_groups,
 )
 from tercet.answers.one_parameter import normal_p, tails
+from tercet.answers.pictures import Picture, sample_boxes
 from tercet.answers.record import ModelRecord
 from tercet.arrays import Array, Indices
 from tercet.engines import ranks
 from tercet.engines.rearrangements import SHUFFLES, can_list, group_sums, rearranged
 from tercet.errors import InputError
+from tercet.inputs.quantities import check_switches, is_number
 from tercet.inputs.reading import read_table
 from tercet.inputs.table import Table
 from tercet.models.samples import differences, read_measured
@@ -94,7 +94,7 @@ def _read(formula: str, table: Table, paired: str | None) -> Samples:
     read = read_measured(formula, table)
     factor, groups, n = read.factor, read.groups(), len(read.values)
     check_comparable(read.response, read.values, factor)
-    notes = notes_for_groups(read.notes)
+    notes = list(read.notes)
     if paired is not None:
         if not isinstance(paired, str) or len(groups) != 2:
             raise InputError(
@@ -113,7 +113,15 @@ def _tie_sum(values: Array) -> float:
     return (sizes**3 - sizes).sum()
 
 
-class _Wilcoxon(Classic):
+class _RankTest(Classic):
+    _samples: Samples
+
+    def _data(self) -> list[Picture]:
+        own = self._samples
+        return [sample_boxes(own.term or "", self._model.response, own.levels, own.groups)]
+
+
+class _Wilcoxon(_RankTest):
     """A sum of ranks that counts the pairwise values above `mu`, whose median is the estimate."""
 
     _name, _limits = "", (0.0, 0.0)  # Of `_effort`: for an exact p by default, and on request.
@@ -276,7 +284,7 @@ class SignedRank(_Wilcoxon):
         return self._values / 2, None, math.comb(len(scores) + 1, 2), scores @ scores / 4
 
 
-class KruskalWallis(Classic):
+class KruskalWallis(_RankTest):
     def __init__(
         self, model: ModelRecord, alternative: str, samples: Samples, exact: bool | None
     ) -> None:

@@ -1,12 +1,16 @@
 """How any result prints, shows in a notebook, and turns into plain data."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tercet.present.files import FilePath
+from tercet.present.files import REPORT_SUFFIXES, FilePath, check_output, write_output
+
+if TYPE_CHECKING:
+    from tercet.analyses.calls import Call
 
 
 class Shown:
     record: Any
+    _call: "Call | None" = None
 
     def __repr__(self) -> str:
         from tercet.present.text import to_text
@@ -17,6 +21,21 @@ class Shown:
         from tercet.present.html import to_html
 
         return to_html(self.record)
+
+    def report(self, path: FilePath | None = None) -> str | None:
+        """Write a self-contained HTML report to `path` or, with no path, return it as text."""
+        from tercet.analyses.reporting import report_of
+        from tercet.present.waiting import showing_progress
+
+        if path is not None:
+            origins = self._call.origins if self._call else ()
+            check_output(path, [origin.path for origin in origins], REPORT_SUFFIXES)
+        with showing_progress():
+            page = report_of(self)
+        if path is None:
+            return page
+        write_output(path, page)
+        return None
 
     def to_dict(self) -> dict[str, Any]:
         """Every number and note, as plain data that is strict JSON."""

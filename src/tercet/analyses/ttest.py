@@ -1,23 +1,24 @@
 """One mean, or the difference between two, three ways."""
 
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtri, lambertw, nctdtrinc, stdtr, stdtrit
+from scipy.special import chdtri, nctdtrinc, stdtr, stdtrit
 
-from tercet.analyses.answered import DRAWS, Answered, Rows, is_number, question
+from tercet.analyses.answered import DRAWS, Answered, Rows, question
 from tercet.answers.answer import lazy
+from tercet.answers.pictures import Picture, sample_boxes
 from tercet.answers.record import ModelRecord
-from tercet.answers.references import chi_square_drop
+from tercet.answers.references import chi_square_drop, floored, sigma_confidence, sigma_support
 from tercet.arrays import Array
 from tercet.engines.effect_quadrature import SCALE, EffectQuadrature
 from tercet.engines.normal_samples import Samples
 from tercet.errors import InputError
 from tercet.inputs.expressions import listing
+from tercet.inputs.quantities import check_switches, chosen_from, is_number
 from tercet.inputs.reading import read_table
 from tercet.models.samples import Measured, check_spread, differences, read_measured
 from tercet.present import numbers
@@ -69,7 +70,12 @@ class TTest(Answered):
 
     def _p(self, t: float, side: int) -> float:
         p = stdtr(self._df, -side * t) if side else 2 * stdtr(self._df, -abs(t))
-        return max(float(p), sys.float_info.min)
+        return floored(p)
+
+    def _data(self) -> list[Picture]:
+        factor, groups = self._asked.measured.factor, self._asked.groups
+        name, levels = (factor.name, factor.levels) if factor else ("", ())
+        return [sample_boxes(name, self._model.response, levels, groups)]
 
     def _tests(self) -> Rows:
         t, side, rope = self._t(0.0), self._asked.side, self._asked.rope
@@ -120,7 +126,7 @@ class TTest(Answered):
                 samples.spare[0],
             )
             reach = own * stdtrit(spare, (1 + level) / 2)
-            test = [mean / own, 2 * stdtr(spare, -abs(mean / own))]
+            test = [mean / own, floored(2 * stdtr(spare, -abs(mean / own)))]
             rows["Intercept"] = [mean, own, spare, *test, mean - reach, mean + reach]
         if self._reversed:
             rows[self._reversed] = [-value, error, df, -t, p, -upper, -lower]
@@ -143,7 +149,9 @@ class TTest(Answered):
             rows["Intercept"] = samples.means[0] + samples.mean_reach(drop)[0] * both
         if self._reversed:
             rows[self._reversed] = -rows[self._name][[0, 2, 1]]
-        return {k: v.tolist() for k, v in rows.items()} | sigma_support(samples, self._sigmas, drop)
+        return {k: v.tolist() for k, v in rows.items()} | sigma_supports(
+            samples, self._sigmas, drop
+        )
 
     def _maximum(self) -> tuple[float, float]:
         return self._samples.loglik, len(self._samples.n) + len(self._sigmas)
@@ -234,19 +242,18 @@ def group_summaries(samples: Samples, levels: Sequence[str]) -> str:
 
 
 def sigma_intervals(samples: Samples, names: Sequence[str], level: float) -> dict[str, list[float]]:
-    tails, rows = [(1 - level) / 2, (1 + level) / 2], {}
-    for name, sigma, df in zip(names, np.sqrt(samples.variances), samples.spare, strict=False):
-        rows[name] = [sigma, *[math.nan] * 4, *(sigma * np.sqrt(df / chdtri(df, tails)))]
-    return rows
+    return {
+        name: [sigma, *[math.nan] * 4, *sigma_confidence(sigma, df, level)]
+        for name, sigma, df in zip(names, np.sqrt(samples.variances), samples.spare, strict=False)
+    }
 
 
-def sigma_support(samples: Samples, names: Sequence[str], drop: float) -> dict[str, list[float]]:
-    """With r = (estimate/sigma)², the drop is n (r - log r - 1)/2."""
-    sizes, rows = [samples.total] if samples.pooled else samples.n, {}
-    for name, sigma, n in zip(names, np.sqrt(samples.fitted_variances), sizes, strict=False):
-        ratios = -lambertw(-math.exp(-1 - 2 * drop / n), np.array([-1, 0])).real
-        rows[name] = [sigma, *(sigma / np.sqrt(ratios))]
-    return rows
+def sigma_supports(samples: Samples, names: Sequence[str], drop: float) -> dict[str, list[float]]:
+    sizes = [samples.total] if samples.pooled else samples.n
+    return {
+        name: [sigma, *sigma_support(sigma, n, drop)]
+        for name, sigma, n in zip(names, np.sqrt(samples.fitted_variances), sizes, strict=False)
+    }
 
 
 def _read_rope(rope: Any) -> tuple[float, float] | None:
@@ -295,10 +302,8 @@ def ttest(
         level: Of all the intervals.
         seed: The same seed gives the same numbers.
     """
-    if not isinstance(alternative, str) or alternative not in SIDES:
-        raise InputError(
-            f'The alternative is "two-sided", "greater" or "less", not {alternative!r}.'
-        )
+    chosen_from("alternative", alternative, list(SIDES))
+    check_switches(equal_var=equal_var, robust=robust)
     if not (is_number(mu) and abs(mu) < 1e100):
         raise InputError(f"mu must be a finite number, not {mu!r}.")
     bounds, table = _read_rope(rope), read_table(data)

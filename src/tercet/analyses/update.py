@@ -1,7 +1,7 @@
 """More rows for a fit. All are fitted again, so that no summary of the old ones loses anything."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,9 +17,6 @@ from tercet.inputs.quantities import chosen_from, whole_number
 from tercet.inputs.stacking import Stacked, stack
 from tercet.models.model import Model, build_model
 from tercet.models.rows import read_weights
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 USUAL_STEPS, MOST_STEPS, PRIOR_DRAWS = 5, 30, 4000
 
@@ -91,9 +88,3 @@ def belief_steps(
             "by group. Put the rows in the order in which they were collected."
         )
     return name, [*found, (f"{model.n:,} rows", fit.bayes.draws[name])]
-
-
-def plot_belief(fit: Fit, name: str | None, steps: int | None) -> "Figure":
-    from tercet.present.plots.belief import belief_figure
-
-    return belief_figure(*belief_steps(fit, name, steps))

@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.analyses.shown import Shown
-from tercet.answers.answer import lazy, make_table, warn
-from tercet.answers.bayes import COLUMNS
+from tercet.answers.answer import CREDIBLE_COLUMNS, FACTOR_COLUMNS, lazy, make_table, warn
 from tercet.answers.record import BayesRecord, ModelRecord
 from tercet.answers.written.bayes import METHODS, WrittenBayes
 from tercet.answers.written.frequentist import WrittenFrequentist
@@ -25,7 +24,7 @@ from tercet.engines.sampler import stream
 from tercet.engines.threads import serial_blas
 from tercet.errors import InputError
 from tercet.inputs.expressions import listing
-from tercet.inputs.quantities import chosen_from, whole_number
+from tercet.inputs.quantities import check_settings, chosen_from
 from tercet.models.written.program import Program, read_program
 from tercet.models.written.space import Space
 from tercet.models.written.tape import Tape
@@ -169,19 +168,13 @@ class WrittenModel(Shown):
         with self._working():
             return plot(self, kind, names, options)
 
-    def plot_belief(self, name: str | None = None, *, steps: int | None = None) -> "Figure":
-        """One parameter's posterior after each update, or as the rows arrive in so many steps."""
-        return self.plot("belief", *filter(None, [name]), steps=steps)
-
     @lazy
     def _bayes_record(self) -> tuple[BayesRecord, list[str]]:
         try:
             return self.bayes.record, self.bayes.notes
         except Improper as refusal:
-            blank = make_table(dict.fromkeys(self._space.names, ()), COLUMNS)
-            terms = make_table(
-                dict.fromkeys(self._options.null, ()), ["log_bf", "log_bf_error", "probability"]
-            )
+            blank = make_table(dict.fromkeys(self._space.names, ()), CREDIBLE_COLUMNS)
+            terms = make_table(dict.fromkeys(self._options.null, ()), FACTOR_COLUMNS)
             return BayesRecord(
                 coefficients=blank,
                 terms=terms,
@@ -246,13 +239,10 @@ def model(
         level: Of all the intervals.
         seed: The same seed gives the same numbers.
     """
-    if not _within(level, 0, 1):
-        raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    if not _within(prior_odds, 0, math.inf):
-        raise InputError(f"The prior odds must be a number above zero, not {prior_odds!r}.")
+    check_settings(level, prior_odds, seed)
     if not isinstance(null, Mapping | None):
         raise InputError('Give the values to test by name, as in null={"p": 0.5}.')
-    seed, method = whole_number("seed", seed, 0), chosen_from("method", method, METHODS)
+    seed, method = int(seed), chosen_from("method", method, METHODS)
     found = WrittenModel(
         read_program(text, data), Options(level, seed, prior_odds, method, dict(null or {}))
     )

@@ -10,8 +10,8 @@ from tercet.cli.exports import export_options
 from tercet.cli.fitting import _fits
 from tercet.cli.options import (
     check_order,
-    json_option,
     level_option,
+    output_options,
     prior_odds_option,
     reader_options,
     seed_option,
@@ -22,7 +22,9 @@ from tercet.cli.outputs import deliver
 from tercet.errors import InputError
 
 _formula = together(click.argument("data"), click.argument("formula"))
-_test_options = together(prior_odds_option, level_option, seed_option, json_option, reader_options)
+_test_options = together(
+    prior_odds_option, level_option, seed_option, output_options, reader_options
+)
 _by = click.option("--by", metavar="COLUMN", multiple=True, help="Within its levels. Repeatable.")
 _scale = click.option(
     "--scale", type=click.Choice(["link", "response"]), default="link", show_default=True
@@ -58,7 +60,7 @@ def _of_fit(
 @click.argument("data")
 @click.argument("columns", nargs=-1)
 @_by
-@json_option
+@output_options
 @reader_options
 def describe(
     data: str, columns: Sequence[str], by: Sequence[str], as_json: bool, **options: Any

@@ -9,8 +9,8 @@ import tercet as tc
 from tercet.cli.exports import export_options
 from tercet.cli.options import (
     check_order,
-    json_option,
     level_option,
+    output_options,
     prior_odds_option,
     reader_options,
     seed_option,
@@ -19,7 +19,7 @@ from tercet.cli.options import (
 from tercet.cli.outputs import deliver
 from tercet.errors import InputError
 
-_shared = together(level_option, seed_option, json_option, reader_options)
+_shared = together(level_option, seed_option, output_options, reader_options)
 _alternative = click.option(
     "--alternative",
     type=click.Choice(["two-sided", "less", "greater"]),

@@ -43,6 +43,10 @@ class _Commands(click.Group):
             return None
         return getattr(import_module(f"tercet.cli.{_HOMES[cmd_name]}"), cmd_name)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)  # For the report, which says how to reproduce it.
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         """Print a user's mistake as its message alone."""
         try:

@@ -8,7 +8,9 @@ import click
 import tercet as tc
 from tercet.cli.exports import export_options, exported
 from tercet.cli.options import check_order, chosen_priors, json_text, shared_options
+from tercet.cli.outputs import plot_option, reporting
 from tercet.errors import InputError
+from tercet.present.files import check_output, save_figure
 from tercet.present.waiting import showing_progress
 
 FIT_EXAMPLES = """\b
@@ -31,8 +33,22 @@ Example:
 @click.argument("formulas", metavar="FORMULA", nargs=-1, required=True)
 @shared_options
 @click.option("--groups", is_flag=True, help="Also test the group terms, such as (1 | plot).")
+@click.option("--check", is_flag=True, help="Also check the model: residuals, influence and LOO.")
+@click.option("--sensitivity", is_flag=True, help="Also vary the width of the effects' priors.")
 @export_options
-def fit(data: str, formulas: Sequence[str], groups: bool, as_json: bool, **options: Any) -> None:
+@plot_option
+@click.option(
+    "--kind",
+    type=click.Choice(
+        ["data", "null", "profile", "prior", "intervals", "groups", "trace", "belief"]
+    ),
+    metavar="NAME",
+    help="Of the plot: data (default), null, profile, prior, intervals, groups, trace or belief.",
+)
+def fit(
+    data: str, formulas: Sequence[str], as_json: bool, plot: str | None,
+    kind: str | None, **options: Any,
+) -> None:  # fmt: skip
     """Fit one model, and give p, a likelihood ratio and a Bayes factor for each term.
 
     DATA is a CSV, TSV or Excel file, or - for standard input. FORMULA is written as in R, inside
@@ -44,16 +60,23 @@ def fit(data: str, formulas: Sequence[str], groups: bool, as_json: bool, **optio
             "For several formulas, use tercet compare."
         )
     check_order("fit", data, formulas)
-    with showing_progress():
+    wanted = [name for name in ("groups", "check", "sensitivity") if options.pop(name)]
+    if plot is not None:
+        check_output(plot, [data, options["tree"]])
+    elif kind is not None:
+        raise InputError("--kind chooses the plot that --plot FILE writes. Give that too.")
+    with showing_progress(), reporting() as reported:
         [model] = _fits(data, formulas, **options)
+        reported.append(model)
+        if plot is not None:
+            save_figure(model.plot(kind or "data"), plot)
+        more = {name: getattr(model, name)() for name in wanted}
         if text := exported(model):
-            output = f"{text}\n\n{model.groups().to_markdown()}" if groups else text
+            output = "\n\n".join([text, *(part.to_markdown() for part in more.values())])
         elif as_json:
-            output = json_text(
-                model.to_dict() | ({"groups": model.groups().to_dict()} if groups else {})
-            )
+            output = json_text(model.to_dict() | {n: part.to_dict() for n, part in more.items()})
         else:
-            output = f"{model}\n\n{model.groups()}" if groups else str(model)
+            output = "\n\n".join(map(str, [model, *more.values()]))
     click.echo(output)
 
 
@@ -71,8 +94,8 @@ def compare(data: str, formulas: Sequence[str], as_json: bool, **options: Any) -
     check_order("compare", data, formulas)
     if len(formulas) < 2:
         raise InputError("tercet compare needs two formulas or more. For one, use tercet fit.")
-    with showing_progress():
-        comparison = tc.compare(*_fits(data, formulas, **options))
+    with showing_progress(), reporting() as reported:
+        reported.append(comparison := tc.compare(*_fits(data, formulas, **options)))
         output = exported(comparison) or (
             json_text(comparison.to_dict()) if as_json else str(comparison)
         )

@@ -79,6 +79,20 @@ seed_option = click.option(
     "--seed", default=0, show_default=True, help="Seed for sampling and simulation."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print every number, as JSON.")
+
+
+def _keep_report(context: click.Context, _: click.Parameter, path: str | None) -> None:
+    context.meta["report"] = path
+
+
+report_option = click.option(
+    "--report",
+    metavar="FILE",
+    expose_value=False,
+    callback=_keep_report,
+    help="Also write a report with plots, as one .html file.",
+)
+output_options = together(json_option, report_option)
 reader_options = together(
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
     click.option("--decimal", metavar="MARK", help='The decimal mark, "." or ",".'),
@@ -87,7 +101,7 @@ reader_options = together(
     ),
     click.option("--encoding", metavar="NAME", help="Of a text file, such as utf-8 or cp1252."),
 )
-shared_options = together(model_options, level_option, seed_option, json_option, reader_options)
+shared_options = together(model_options, level_option, seed_option, output_options, reader_options)
 
 
 def json_text(content: dict[str, Any]) -> str:

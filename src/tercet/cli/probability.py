@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import tercet as tc
-from tercet.cli.options import json_option, level_option, seed_option
+from tercet.cli.options import level_option, output_options, seed_option
 from tercet.cli.outputs import deliver, plot_option
 from tercet.errors import InputError
 
@@ -46,7 +46,7 @@ def _pairs(option: str, texts: Sequence[str]) -> dict[str, str]:
 @click.option("--observed", metavar="OUTCOME", multiple=True, help="Columns of TABLE, in order.")
 @click.option("--simulate", metavar="TRIALS", type=int, help="Check the result by simulation.")
 @seed_option
-@json_option
+@output_options
 @plot_option
 def bayes(
     table: str | None,
@@ -97,7 +97,7 @@ def bayes(
 @click.option("--population", metavar="COUNT", type=int, help="For the natural frequencies.")
 @level_option
 @seed_option
-@json_option
+@output_options
 @plot_option
 def diagnostic(as_json: bool, plot: str | None, **options: Any) -> None:
     """Give predictive values, likelihood ratios and natural frequencies for a diagnostic test.

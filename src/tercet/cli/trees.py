@@ -8,15 +8,15 @@ import click
 import tercet as tc
 from tercet.cli.exports import export_options
 from tercet.cli.options import (
-    json_option,
     level_option,
+    output_options,
     prior_odds_option,
     reader_options,
     seed_option,
     together,
     tree_options,
 )
-from tercet.cli.outputs import deliver, plot_option
+from tercet.cli.outputs import deliver, plot_option, reporting
 from tercet.errors import InputError
 
 _SIGNAL_EXAMPLE = """\b
@@ -30,7 +30,7 @@ Example:
 _trait_options = together(
     tree_options,
     click.option("--average", is_flag=True, help="Use the mean of each species' rows."),
-    json_option,
+    output_options,
 )
 
 
@@ -69,11 +69,16 @@ def pic(data: str, traits: Sequence[str], as_json: bool, as_csv: bool, **options
     """
     if as_json and as_csv:
         raise InputError("Choose either --json or --csv.")
-    result = tc.independent_contrasts(traits, **_read(data, **options))
-    if as_csv:
-        _print_csv(result)
-    else:
-        deliver(lambda: result, as_json=as_json)
+
+    def analyse() -> Any:
+        return tc.independent_contrasts(traits, **_read(data, **options))
+
+    if not as_csv:
+        deliver(analyse, as_json=as_json)
+        return
+    with reporting() as reported:
+        reported.append(analyse())
+    _print_csv(*reported)
 
 
 def _print_csv(result: Any) -> None:

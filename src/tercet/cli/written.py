@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import tercet as tc
-from tercet.cli.options import json_option, level_option, reader_options, seed_option
+from tercet.cli.options import level_option, output_options, reader_options, seed_option
 from tercet.cli.outputs import deliver, plot_option
 from tercet.errors import InputError
 
@@ -76,7 +76,7 @@ def _read_text(argument: str) -> str:
 @plot_option
 @level_option
 @seed_option
-@json_option
+@output_options
 @reader_options
 def model(
     arguments: Sequence[str], values: Sequence[str], null: Sequence[str], kind: str | None,

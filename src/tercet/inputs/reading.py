@@ -14,6 +14,7 @@ from tercet.inputs.cells import option, quote, spell, tidy
 from tercet.inputs.conventions import Options
 from tercet.inputs.delimited import read_delimited
 from tercet.inputs.frames import from_columns, from_pandas, from_polars, is_polars
+from tercet.inputs.origin import Origin, note_origins
 from tercet.inputs.table import Table
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -40,6 +41,7 @@ def read_table(
         encoding: The encoding of a text file that is not UTF-8, UTF-16 or Windows-1252.
     """
     if isinstance(data, Table):
+        note_origins(filter(None, [data.origin]))
         return data
     options = _options(decimal, missing)
     if isinstance(data, pd.DataFrame):
@@ -49,6 +51,19 @@ def read_table(
     if is_polars(data, "DataFrame", "LazyFrame"):
         return from_polars(data, options)
     content, source = _load(data)
+    table = _parse(content, source, sheet, encoding, options)
+    if isinstance(content, bytes):
+        is_path = isinstance(data, str | os.PathLike)
+        path = os.path.abspath(os.path.expanduser(data)) if is_path else None
+        table.origin = Origin(source, path, content)
+        note_origins([table.origin])
+    return table
+
+
+def _parse(
+    content: bytes | str, source: str, sheet: str | int | None, encoding: str | None,
+    options: Options,
+) -> Table:  # fmt: skip
     if isinstance(content, bytes) and content.startswith(_WORKBOOK_SIGNATURES):
         from tercet.inputs.workbook import read_workbook
 

@@ -12,6 +12,7 @@ from tercet.inputs.columns import Contents, Labels, Numbers, RawColumn, Text
 from tercet.inputs.conventions import Context, Options
 from tercet.inputs.measurements import checked_numbers, declared_missing
 from tercet.inputs.numerals import is_number, parse_plain_column, proven_marks
+from tercet.inputs.origin import Origin
 from tercet.inputs.written import WrittenColumn, plain_names
 
 __all__ = ["Labels", "Numbers", "Table"]
@@ -24,6 +25,7 @@ class Table:
     n_rows: int
     source: str  # "iris.csv", or "the table" for a frame
     notes: tuple[str, ...]  # About the whole file, such as a skipped title.
+    origin: Origin | None = None  # The file, with its SHA-256.
 
     def __init__(
         self,

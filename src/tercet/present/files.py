@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+REPORT_SUFFIXES = (".html", ".htm")
 
 FilePath = str | os.PathLike[str]
 
@@ -20,6 +21,8 @@ def check_output(
     path: FilePath, inputs: Iterable[object] = (), suffixes: Sequence[str] = FIGURE_SUFFIXES
 ) -> Path:
     """Refuse a path that cannot or must not be written. Inputs that are not files are ignored."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f'Give the name of a file to write, such as "result{suffixes[0]}".')
     target = Path(os.path.realpath(os.path.expanduser(path)))  # Write through a link, not over it.
     sources = (os.path.expanduser(one) for one in inputs if isinstance(one, str | os.PathLike))
     exists = os.path.exists(target)
@@ -55,15 +58,19 @@ def write_output(path: FilePath, content: str | bytes) -> None:
 
 def save_figure(figure: "Figure", path: FilePath) -> None:
     """As PNG, SVG or PDF, by the name's ending. The same figure gives the same bytes."""
+    check_output(path)
+    write_output(path, figure_bytes(figure, Path(path).suffix.lower()[1:]))
+
+
+def figure_bytes(figure: "Figure", kind: str, dpi: int = 200) -> bytes:
     from matplotlib import rc_context
 
-    check_output(path)
-    kind, picture = Path(path).suffix.lower()[1:], io.BytesIO()
+    picture = io.BytesIO()
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
     # Text stays editable, as journals ask.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "tercet", "pdf.fonttype": 42}):
-        figure.savefig(picture, format=kind, dpi=200, metadata=undated)
-    write_output(path, picture.getvalue())
+        figure.savefig(picture, format=kind, dpi=dpi, metadata=undated)
+    return picture.getvalue()
 
 
 def _write_beside(target: Path, content: bytes, shown: FilePath) -> Path:

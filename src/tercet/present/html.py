@@ -27,41 +27,43 @@ def to_html(record: object) -> str:
 
 
 def _section(section: Section) -> str:
-    return "\n".join([f"<h4>{_safe(section.heading)}</h4>", *map(_block, section.blocks)])
+    return "\n".join([f"<h4>{safe(section.heading)}</h4>", *map(block_html, section.blocks)])
 
 
-def _block(block: Block) -> str:
+def block_html(block: Block, most_rows: int | None = None) -> str:
     match block:
         case Paragraph(text):
-            return f"<p>{_safe(text)}</p>"
+            return f"<p>{safe(text)}</p>"
         case Bullets(items):
             return f"<ul>{''.join(f'<li>{_safe_lines(item)}</li>' for item in items)}</ul>"
         case Facts(pairs):
             rows = (
-                f"<tr><th>{_safe(label)}</th><td>{_safe(text)}</td></tr>" for label, text in pairs
+                f"<tr><th>{safe(label)}</th><td>{safe(text)}</td></tr>" for label, text in pairs
             )
             return f"<table>{''.join(rows)}</table>"
         case Table():
-            return _table(block)
+            return _table(block, most_rows)
 
 
-def _table(table: Table) -> str:
+def _table(table: Table, most_rows: int | None) -> str:
     head = "".join(
         _cell("th", column.heading.replace("\n", " "), column) for column in table.columns
     )
-    cells = ([_cell("td", cell, column) for cell in column.cells] for column in table.columns)
+    cells = (
+        [_cell("td", cell, column) for cell in column.cells[:most_rows]] for column in table.columns
+    )
     body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in zip(*cells, strict=True))
     return f"<table><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table>"
 
 
 def _cell(tag: str, text: str, column: Column) -> str:
     attribute = ' class="number"' if column.numeric else ""
-    return f"<{tag}{attribute}>{_safe(text)}</{tag}>"
+    return f"<{tag}{attribute}>{safe(text)}</{tag}>"
 
 
-def _safe(text: str) -> str:
+def safe(text: str) -> str:
     return escape(without_controls(text))
 
 
 def _safe_lines(text: str) -> str:
-    return "\n".join(map(_safe, text.split("\n")))
+    return "\n".join(map(safe, text.split("\n")))

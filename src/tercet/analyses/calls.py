@@ -1,0 +1,63 @@
+"""The call that made a result, for the last section of its report."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import wraps
+from numbers import Integral, Real
+from typing import Any, TypeVar, cast
+
+from tercet.inputs.origin import Origin, collecting_origins, note_origins
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+MOST_ITEMS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    text: str
+    seed: object = None  # None if nothing is random.
+    origins: tuple[Origin, ...] = ()
+    is_command: bool = False
+
+
+def _written(value: Any, name: str) -> str:
+    """As Python. What is too large to write out, such as a data frame, is left as a name."""
+    if call := getattr(type(value), "_call", False) is None and value._call:
+        note_origins(call.origins)
+        return call.text
+    if isinstance(value, str | os.PathLike):
+        return repr(str(value))
+    if value is None or isinstance(value, bool):
+        return repr(value)
+    if isinstance(value, Real):
+        return repr(int(value) if isinstance(value, Integral) else float(value))
+    if isinstance(value, Mapping) and len(value) <= MOST_ITEMS:
+        return f"{{{', '.join(f'{k!r}: {_written(v, str(k))}' for k, v in value.items())}}}"
+    if isinstance(value, list | tuple) and len(value) <= MOST_ITEMS:
+        items = ", ".join(_written(item, name) for item in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    return name if name.isidentifier() else "..."
+
+
+def remembered(function: Function) -> Function:
+    """The result of this public function, or of this method of a result, keeps its call."""
+    code, is_method = function.__code__, "." in function.__qualname__
+    names = code.co_varnames[: code.co_argcount]
+    usual_seed = (function.__kwdefaults__ or {}).get("seed")
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        with collecting_origins() as origins:
+            result = function(*arguments, **options)
+            given = list(map(_written, arguments, [*names, *["model"] * len(arguments)]))
+            given += [f"{name}={_written(value, name)}" for name, value in options.items()]
+        owner, seed = given.pop(0) if is_method else "tc", options.get("seed", usual_seed)
+        if seed is None and arguments and getattr(type(arguments[0]), "_call", False) is None:
+            seed = arguments[0]._call and arguments[0]._call.seed
+        if hasattr(type(result), "_call"):
+            text = f"{owner}.{function.__name__}({', '.join(given)})"
+            result._call = Call(text, seed, tuple(origins))
+        return result
+
+    return cast(Function, call)
