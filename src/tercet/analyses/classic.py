@@ -22,12 +22,6 @@ SAMPLED = f"{SHUFFLES:,} random rearrangements"
 ONLY_A_LIMIT = "No random arrangement was as extreme as the data, so p is only an upper limit."
 
 
-def check_switches(**switches: object) -> None:
-    for name, value in switches.items():
-        if value is not None and not isinstance(value, bool | np.bool_):
-            raise InputError(f"{name} should be True or False, not {value!r}.")
-
-
 def check_no_direction(alternative: str, test: str) -> None:
     if alternative != "two-sided":
         raise InputError(
@@ -54,11 +48,6 @@ def check_comparable(response: str, values: Array, factor: Factor | None) -> Non
             f'"{response}" is {values[0]:g} in every row used, so it has no variance to '
             "test. Use describe to summarise it, or proportion if it records an outcome."
         )
-
-
-def notes_for_groups(notes: Sequence[str]) -> list[str]:
-    """Less the warning that numbered groups were read as a slope, since here they are not."""
-    return [note for note in notes if "was read as a slope" not in note]
 
 
 class Classic(Answered, ABC):

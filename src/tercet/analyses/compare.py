@@ -13,9 +13,8 @@ import pandas as pd
 from tercet.analyses.fit import Fit
 from tercet.analyses.notes import effort_note
 from tercet.analyses.shown import Shown
-from tercet.answers.answer import lazy, make_table, warn
+from tercet.answers.answer import TEST_COLUMNS, lazy, make_table, warn
 from tercet.answers.fit_notes import fit_warnings
-from tercet.answers.frequentist import TEST_COLUMNS
 from tercet.answers.nesting import nested_test
 from tercet.answers.posteriors import NO_EVIDENCE, bayes_factor
 from tercet.answers.record import ComparisonRecord
@@ -149,6 +148,21 @@ class Comparison(Shown):
         return table
 
     @lazy
+    def loo(self) -> pd.DataFrame:
+        """`elpd_loo`, its difference `elpd_diff` from the best, and that difference's error."""
+        found = [fit._loo for fit in self.fits]
+        best = max(found, key=lambda loo: np.nan_to_num(loo.record.elpd, nan=-math.inf))
+        rows = [[loo.record.elpd, *loo.total(loo.elpd - best.elpd)] for loo in found]
+        warn(self._loo_notes())
+        columns = ["elpd_loo", "elpd_diff", "elpd_diff_se"]
+        return make_table(dict(zip(self._names, rows, strict=True)), columns)
+
+    def _loo_notes(self) -> Iterator[str]:
+        for name, fit in zip(self._names, self.fits, strict=True):
+            if fit._loo.record.unreliable:
+                yield f"{name}: {fit._loo.record.notes[-1]}"
+
+    @lazy
     def tests(self) -> pd.DataFrame:
         """A test of each model against each larger one that contains it."""
         rows = []
@@ -187,12 +201,16 @@ class Comparison(Shown):
     def notes(self) -> list[str]:
         mixed = any(fit._model.blocks and fit._model.gaussian for fit in self.fits)
         remark = "Likelihoods and AIC are from maximum likelihood fits, not REML."
-        return list(dict.fromkeys([*self._warnings(), *[remark] * mixed]))
+        units = [
+            fit._loo.record.unit for fit in self.fits if fit._model.mixed or fit._model.phylogeny
+        ]
+        loo = [*(f"LOO leaves out {unit}." for unit in units), *self._loo_notes()]
+        return list(dict.fromkeys([*self._warnings(), *[remark] * mixed, *loo]))
 
     @lazy
     def record(self) -> ComparisonRecord:
         return ComparisonRecord(
-            table=self.table, tests=self.tests, n=self.n, notes=tuple(self.notes),
+            table=self.table.join(self.loo), tests=self.tests, n=self.n, notes=tuple(self.notes),
             source=self.fits[0]._model.table.source,
         )  # fmt: skip
 

@@ -8,11 +8,17 @@ import pandas as pd
 from tercet.analyses.fit import Fit
 from tercet.analyses.notes import effort_note
 from tercet.analyses.shown import Shown
-from tercet.answers.answer import lazy, make_table, warn
+from tercet.answers.answer import (
+    FACTOR_COLUMNS,
+    RATIO_COLUMNS,
+    TEST_COLUMNS,
+    lazy,
+    make_table,
+    warn,
+)
 from tercet.answers.boundary_tests import boundary_test
 from tercet.answers.fit_notes import boundaries, fit_warnings
 from tercet.answers.fits import Fits
-from tercet.answers.frequentist import TEST_COLUMNS
 from tercet.answers.group_effects import effects_table
 from tercet.answers.posteriors import Posteriors, bayes_factor, probability_of
 from tercet.answers.record import GroupTestsRecord
@@ -66,7 +72,7 @@ class GroupTests(Shown):
         fits = self._fit._fits
         rows = {name: fits.gain_over(smaller) for name, smaller in self._without.items()}
         warn(fit_warnings(fits))
-        return make_table(rows, ["log_lr", "df", "delta_aic"])
+        return make_table(rows, RATIO_COLUMNS)
 
     @lazy
     def _factors(self) -> dict[str, Evidence]:
@@ -88,7 +94,7 @@ class GroupTests(Shown):
             n: [f.value, f.error, probability_of(f.value, odds)] for n, f in self._factors.items()
         }
         warn([*fit_warnings(self._fit._fits), *self._effort_notes()])
-        return make_table(rows, ["log_bf", "log_bf_error", "probability"])
+        return make_table(rows, FACTOR_COLUMNS)
 
     @lazy
     def table(self) -> pd.DataFrame:

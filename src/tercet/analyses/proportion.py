@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from tercet.analyses.answered import Rows, is_number, question
+from tercet.analyses.answered import Rows, question
 from tercet.analyses.classic import OneParameter
 from tercet.answers.binomial import Binomial
 from tercet.answers.one_parameter import Posterior, allows
@@ -16,7 +16,12 @@ from tercet.arrays import Array
 from tercet.errors import InputError
 from tercet.inputs.expressions import listing
 from tercet.inputs.prior_text import parse_prior
-from tercet.inputs.quantities import chosen_from, probability, whole_number
+from tercet.inputs.quantities import (
+    chosen_from,
+    is_number,
+    probability,
+    whole_number,
+)
 from tercet.inputs.reading import read_table
 from tercet.models.counts import MOST_COUNTED, tabulate
 from tercet.models.levels import level_name

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tercet.analyses.answered import Answered, Rows, is_number, question
+from tercet.analyses.answered import Answered, Rows, question
 from tercet.analyses.fit import Fit, fit
 from tercet.answers.answer import lazy, make_table, warn
 from tercet.answers.record import ModelRecord
@@ -24,6 +24,7 @@ from tercet.engines.threads import serial_blas
 from tercet.engines.tip_states import TipStates
 from tercet.errors import InputError
 from tercet.inputs.cells import number_name
+from tercet.inputs.quantities import is_number
 from tercet.inputs.reading import read_table
 from tercet.inputs.tree import Tree
 from tercet.inputs.tree_reading import read_tree

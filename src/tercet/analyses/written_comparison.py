@@ -10,8 +10,7 @@ import pandas as pd
 
 from tercet.analyses.compare import Comparison
 from tercet.analyses.written import WrittenModel
-from tercet.answers.answer import lazy
-from tercet.answers.frequentist import TEST_COLUMNS
+from tercet.answers.answer import TEST_COLUMNS, lazy
 from tercet.answers.posteriors import NO_EVIDENCE
 from tercet.answers.written.bayes import bayes_factor
 from tercet.engines.posterior import Evidence

@@ -1,9 +1,11 @@
 """What the three answers share: tables made on first use, with their warnings."""
 
+import math
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -14,6 +16,13 @@ from tercet.errors import TercetWarning
 Value = TypeVar("Value")
 # Entered around each computation: it shows progress, and keeps other threads out.
 Working = Callable[[], AbstractContextManager[None]]
+
+TEST_COLUMNS = ("test", "statistic", "df", "df_error", "p")
+CONFIDENCE_COLUMNS = ("estimate", "se", "df", "statistic", "p", "lower", "upper")
+RATIO_COLUMNS = ("log_lr", "df", "delta_aic")
+SUPPORT_COLUMNS = ("estimate", "lower", "upper")
+FACTOR_COLUMNS = ("log_bf", "log_bf_error", "probability")
+CREDIBLE_COLUMNS = ("mean", "sd", "median", "lower", "upper", "p_positive", "ess", "rhat")
 
 
 class Owner(Protocol):
@@ -40,13 +49,49 @@ def warn(notes: Iterable[str]) -> None:
         warnings.warn(note, TercetWarning, stacklevel=4)
 
 
+@lru_cache(maxsize=64)
+def _index(names: tuple[str, ...]) -> pd.Index:
+    """Making one from text costs more than the rest of a small table. Use only copies."""
+    return pd.Index(list(names))
+
+
 def make_table(rows: Mapping[str, Sequence[Any]], columns: Sequence[str]) -> pd.DataFrame:
     """A table from rows by name. Missing rows' ends are NaN; only `test` holds text."""
     text = int(columns[0] == "test")
-    numbers = np.full((len(rows), len(columns) - text), np.nan)
+    numbers = np.full((len(rows), len(columns)), np.nan)
     for target, row in zip(numbers, rows.values(), strict=True):
-        target[: len(row[text:])] = row[text:]
-    table = pd.DataFrame(numbers, index=list(rows), columns=list(columns[text:]))
+        target[text : len(row)] = row[text:]
+    index, header = (_index(tuple(names)).copy(deep=True) for names in (rows, columns))
+    table = pd.DataFrame(numbers, index=index, columns=header, copy=False)
     if text:
-        table.insert(0, "test", [row[0] if len(row) else "none" for row in rows.values()])
+        table.isetitem(0, [row[0] if len(row) else "none" for row in rows.values()])
     return table
+
+
+class Criteria(ABC):
+    """AIC and its relatives, for a class that has a maximised likelihood."""
+
+    @property
+    @abstractmethod
+    def loglik(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def n_parameters(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def _observations(self) -> float: ...
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.n_parameters - self.loglik)
+
+    @property
+    def aicc(self) -> float:
+        k, spare = self.n_parameters, self._observations - self.n_parameters - 1
+        return self.aic + 2 * k * (k + 1) / spare if spare > 0 else math.nan
+
+    @property
+    def bic(self) -> float:
+        return self.n_parameters * math.log(self._observations) - 2 * self.loglik

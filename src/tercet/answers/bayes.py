@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri, stdtr
 
-from tercet.answers.answer import Working, lazy, make_table, warn
+from tercet.answers.answer import CREDIBLE_COLUMNS, FACTOR_COLUMNS, Working, lazy, make_table, warn
+from tercet.answers.export import to_arviz
 from tercet.answers.fit_notes import fit_warnings
 from tercet.answers.fits import Fits
 from tercet.answers.gaussian_tests import GaussianTests
@@ -22,8 +23,6 @@ from tercet.errors import InputError
 from tercet.inputs.hypothesis import holds
 from tercet.models.prior_descriptions import describe_priors
 from tercet.progress import announce
-
-COLUMNS = ["mean", "sd", "median", "lower", "upper", "p_positive", "ess", "rhat"]
 
 
 class Bayes:
@@ -113,7 +112,7 @@ class Bayes:
             if model.gaussian and not len(model.block_of) and model.priors.scheme == "flat":
                 self._classical(rows)
         warn([*self._warnings(), *self._sampling_notes()])
-        return make_table(rows, COLUMNS)
+        return make_table(rows, CREDIBLE_COLUMNS)
 
     def _warnings(self) -> list[str]:
         # Only a response that is not Gaussian can be separated or overdispersed.
@@ -153,7 +152,7 @@ class Bayes:
             found = found or NO_EVIDENCE
             rows[name] = [found.value, found.error, probability_of(found.value, odds)]
         warn([*self._warnings(), *self._factor_notes()])
-        return make_table(rows, ["log_bf", "log_bf_error", "probability"])
+        return make_table(rows, FACTOR_COLUMNS)
 
     @lazy
     def _evidence(self) -> Evidence:
@@ -194,17 +193,7 @@ class Bayes:
 
     def to_arviz(self) -> Any:
         """The draws as ArviZ holds them. Needs the "arviz" extra."""
-        try:
-            import arviz
-        except ImportError:
-            raise InputError("to_arviz() needs ArviZ. Install it with: pip install arviz") from None
-        # A "/" would start a new group in ArviZ's tree of data sets.
-        draws = {
-            n.replace("/", "∕"): v for n, v in zip(self._names, self._drawn.values, strict=True)
-        }
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(posterior=draws)
-        return arviz.from_dict({"posterior": draws})
+        return to_arviz(dict(zip(self._names, self._drawn.values, strict=True)))
 
     @lazy
     def notes(self) -> list[str]:

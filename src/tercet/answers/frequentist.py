@@ -4,7 +4,7 @@ import math
 
 import pandas as pd
 
-from tercet.answers.answer import Working, lazy, make_table, warn
+from tercet.answers.answer import CONFIDENCE_COLUMNS, TEST_COLUMNS, Working, lazy, make_table, warn
 from tercet.answers.boundary_tests import boundary_test
 from tercet.answers.fit_notes import fit_warnings, untestable
 from tercet.answers.fits import Fits
@@ -15,8 +15,6 @@ from tercet.answers.record import FrequentistRecord
 from tercet.answers.references import ChiSquare
 from tercet.models.phylogeny import TERM
 from tercet.progress import announce
-
-TEST_COLUMNS = ["test", "statistic", "df", "df_error", "p"]
 
 
 class Frequentist:
@@ -56,7 +54,7 @@ class Frequentist:
         for name, (value, interval) in self._tests.scales().items():
             rows[name] = [value, *[math.nan] * 4, *interval]
         warn(fit_warnings(self._fits))
-        return make_table(rows, ["estimate", "se", "df", "statistic", "p", "lower", "upper"])
+        return make_table(rows, CONFIDENCE_COLUMNS)
 
     @lazy
     def notes(self) -> list[str]:

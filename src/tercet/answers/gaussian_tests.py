@@ -5,11 +5,16 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtri
 
 from tercet.answers.fits import Fits, scales_at
 from tercet.answers.intervals import Interval, Intervals
-from tercet.answers.references import Fisher, Reference, chi_square_drop, plain_unless_liberal
+from tercet.answers.references import (
+    Fisher,
+    Reference,
+    chi_square_drop,
+    plain_unless_liberal,
+    sigma_confidence,
+)
 from tercet.arrays import Array
 from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.kenward_roger import KenwardRoger
@@ -147,13 +152,13 @@ class GaussianTests:
         reference, df_error = self.reference(contrasts)
         return [reference.name, statistic, len(contrasts), df_error, reference.p(statistic)]
 
-    def contrast(self, contrast: Array) -> list[float]:
+    def contrast(self, contrast: Array, level: float | None = None) -> list[float]:
         value = float(contrast @ self.estimate.coefficients)
         if not self.estimate.converged:
             return [value]
         error = math.sqrt(contrast @ self.covariance @ contrast)
         reference, df_error = self.reference(contrast[None])
-        reach = error * math.sqrt(reference.critical(self.model.asked.level))
+        reach = error * math.sqrt(reference.critical(level or self.model.asked.level))
         p = reference.p((value / error) ** 2)
         return [value, error, df_error, value / error, p, value - reach, value + reach]
 
@@ -161,8 +166,8 @@ class GaussianTests:
         model, estimate, level = self.model, self.estimate, self.model.asked.level
         values = scales_at(model, estimate)
         if not len(model.block_of):
-            df, tail, sigma = self.problem.count, (1 - level) / 2, values["sigma"]
-            return {"sigma": (sigma, tuple(sigma * np.sqrt(df / chdtri(df, [tail, 1 - tail]))))}
+            lower, upper = sigma_confidence(values["sigma"], self.problem.count, level)
+            return {"sigma": (values["sigma"], (lower, upper))}
         profiled = (
             (self.problem, estimate)
             if model.mixed

@@ -4,8 +4,8 @@ import math
 from functools import cached_property
 
 import numpy as np
-from scipy.special import lambertw
 
+from tercet.answers.references import sigma_support
 from tercet.arrays import Array
 from tercet.engines.charts import Chart, CorrelationChart, DeviationChart, ShareChart
 from tercet.engines.gaussian import GaussianProblem
@@ -139,6 +139,4 @@ class Intervals:
         if len(self.model.block_of):
             logs = [_along(self._surface, index).bound(side, drop) for side in (-1, 1)]
             return self.estimate.dispersion * np.exp(logs)
-        # With r = (estimate/sigma)², the drop is n (r - log r - 1)/2.
-        ratios = -lambertw(-math.exp(-1 - 2 * drop / self.model.n), np.array([-1, 0])).real
-        return self.estimate.dispersion / np.sqrt(ratios)
+        return sigma_support(self.estimate.dispersion, self.model.n, drop)

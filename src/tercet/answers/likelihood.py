@@ -4,7 +4,15 @@ import math
 
 import pandas as pd
 
-from tercet.answers.answer import Working, lazy, make_table, warn
+from tercet.answers.answer import (
+    RATIO_COLUMNS,
+    SUPPORT_COLUMNS,
+    Criteria,
+    Working,
+    lazy,
+    make_table,
+    warn,
+)
 from tercet.answers.fit_notes import boundaries, fit_warnings
 from tercet.answers.fits import Fits, scales_at
 from tercet.answers.intervals import Interval, Intervals
@@ -19,7 +27,7 @@ def escaped_estimate(interval: Interval) -> float:
     return sum(end for end in interval if math.isinf(end)) or math.nan
 
 
-class Likelihood:
+class Likelihood(Criteria):
     """Maximum likelihood, with every constant kept and every parameter counted."""
 
     def __init__(self, fits: Fits, working: Working) -> None:
@@ -44,7 +52,7 @@ class Likelihood:
         if self._model.phylogeny:
             rows[TERM] = self._fits.gain_over(self._fits.without_tree)
         warn(fit_warnings(self._fits))
-        return make_table(rows, ["log_lr", "df", "delta_aic"])
+        return make_table(rows, RATIO_COLUMNS)
 
     @lazy
     def coefficients(self) -> pd.DataFrame:
@@ -63,7 +71,7 @@ class Likelihood:
             for name, value in scales_at(model, best).items():
                 rows[name] = [value, *self._intervals.of_scale(name, drop)]
         warn(fit_warnings(self._fits))
-        return make_table(rows, ["estimate", "lower", "upper"])
+        return make_table(rows, SUPPORT_COLUMNS)
 
     @lazy
     def loglik(self) -> float:
@@ -78,19 +86,6 @@ class Likelihood:
     def _observations(self) -> float:
         response = self._model.response
         return float(response.size.sum()) if response.categories else self._model.n
-
-    @property
-    def aic(self) -> float:
-        return 2 * (self.n_parameters - self.loglik)
-
-    @property
-    def aicc(self) -> float:
-        k, spare = self.n_parameters, self._observations - self.n_parameters - 1
-        return self.aic + 2 * k * (k + 1) / spare if spare > 0 else math.nan
-
-    @property
-    def bic(self) -> float:
-        return self.n_parameters * math.log(self._observations) - 2 * self.loglik
 
     @lazy
     def notes(self) -> list[str]:

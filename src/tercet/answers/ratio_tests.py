@@ -167,7 +167,7 @@ class RatioTests:
     def term(self, term: Term) -> list:
         return self.nested(self.fits.type_two(term))
 
-    def contrast(self, contrast: Array) -> list[float]:
+    def contrast(self, contrast: Array, level: float | None = None) -> list[float]:
         value = float(contrast @ self.estimate.linear(len(contrast)))
         if not self.estimate.converged:
             return [value]
@@ -179,7 +179,7 @@ class RatioTests:
             reference = self.reference(
                 self.fits.best, contrast[None], null.x[-len(contrast) :], shared
             )
-        drop = self.dispersion * reference.critical(self.model.asked.level) / 2
+        drop = self.dispersion * reference.critical(level or self.model.asked.level) / 2
         interval = self.intervals.of_contrast(contrast, drop)
         root, error = math.copysign(math.sqrt(statistic), value), math.nan
         if self.fits.separation.affects(contrast):

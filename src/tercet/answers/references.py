@@ -5,7 +5,10 @@ import sys
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 from scipy import special
+
+from tercet.arrays import Array
 
 # The plain reference is kept, as other software has it, while its true level is under this.
 WORST_LEVEL = 0.065
@@ -19,6 +22,16 @@ def floored(p: float) -> float:
 def chi_square_drop(level: float) -> float:
     """How far the log-likelihood falls at the ends of a support interval."""
     return float(special.chdtri(1, 1 - level)) / 2
+
+
+def sigma_confidence(sigma: float, df: float, level: float) -> Array:
+    """The exact interval of a normal SD."""
+    return sigma * np.sqrt(df / special.chdtri(df, [(1 - level) / 2, (1 + level) / 2]))
+
+
+def sigma_support(sigma: float, n: float, drop: float) -> Array:
+    """Its support interval. With r = (estimate/sigma)², the drop is n (r - log r - 1)/2."""
+    return sigma / np.sqrt(-special.lambertw(-math.exp(-1 - 2 * drop / n), np.array([-1, 0])).real)
 
 
 class Reference(Protocol):

@@ -2,9 +2,29 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
+
+import numpy as np
 
 from tercet.errors import InputError
+
+
+def is_number(value: object, kind: type = Real) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def check_settings(level: float, prior_odds: float, seed: int) -> None:
+    if not (is_number(level) and 0 < level < 1):
+        raise InputError(f"The level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    if not (is_number(prior_odds) and 0 < prior_odds < math.inf):
+        raise InputError(f"The prior odds must be a number above zero, not {prior_odds!r}.")
+    whole_number("seed", seed, 0)
+
+
+def check_switches(**switches: object) -> None:
+    for name, value in switches.items():
+        if value is not None and not isinstance(value, bool | np.bool_):
+            raise InputError(f"{name} should be True or False, not {value!r}.")
 
 
 def _value(given: object) -> float:

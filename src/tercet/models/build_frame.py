@@ -26,8 +26,12 @@ def build_frame(
     *,
     weights: str | ArrayLike | None = None,
     rows: Indices | None = None,
+    as_groups: bool = False,
 ) -> Frame:
-    """Evaluate `formula` on the complete rows of `table`, or on those among `rows`."""
+    """Evaluate `formula` on the complete rows of `table`, or on those among `rows`.
+
+    `as_groups` says that the caller will read a numeric predictor as labels, and not as a slope.
+    """
     weighting = read_weights(weights, table)
     weight_uses = _uses([weighting] if isinstance(weighting, Node) else [])
     parsed = read_formula(formula, table, reserved=[name for name, _ in weight_uses])
@@ -52,7 +56,7 @@ def build_frame(
         *table.notes,
         *(note for column in columns.values() for note in column.notes),
         *selection.notes,
-        *numbered_groups(parsed, variables),
+        *(() if as_groups else numbered_groups(parsed, variables)),
         *nested_numbers(parsed, variables),
     )
     is_numeric = {use: isinstance(column, Numbers) for use, column in columns.items()}

@@ -34,7 +34,7 @@ class Measured:
 def read_measured(formula: str, table: Table) -> Measured:
     if not isinstance(formula, str):
         raise InputError('The formula comes first, as text, such as "mass ~ diet".')
-    frame = build_frame(formula, table)
+    frame = build_frame(formula, table, as_groups=True)
     response, terms = frame.response, frame.fixed.terms
     parts: list[Factor | Covariate] = [part for term in terms for part in term.factors]
     parts += [part for term in terms for part in term.covariates]
@@ -101,10 +101,8 @@ def check_spread(groups: list[Array], names: list[str], pooled: bool, size: floa
     for group, name, is_flat in zip(groups, names, flat, strict=True):
         if all(flat) or (is_flat and not pooled):
             fault = "has only one value" if len(group) == 1 else f"is always {group[0]:g}"
-            advice = (
-                "Collect more values, or use ranktest."
-                if all(flat)
-                else "Use ranktest, or assume one variance for all groups with fit (or "
-                "equal_var=True in a t-test)."
-            )
-            raise InputError(f"{name} {fault}, so its variance cannot be estimated. {advice}")
+            # A rank test refuses a group of one.
+            advice = "Collect more values" if min(map(len, groups)) == 1 else "Use ranktest"
+            if not all(flat):
+                advice += ", or assume one variance with fit (or equal_var=True in a t-test)"
+            raise InputError(f"{name} {fault}, so its variance cannot be estimated. {advice}.")

@@ -24,9 +24,11 @@ class Shuffled:
     notes: tuple[str, ...]
 
 
-def read_shuffled(formula: str, table: Table, blocks: str | None) -> Shuffled:
+def read_shuffled(formula: str, table: Table, blocks: str | None, *, as_groups: bool) -> Shuffled:
     known = None if blocks is None else read_columns(table, labels=[blocks])
-    frame = build_frame(formula, table, rows=None if known is None else known.rows)
+    frame = build_frame(
+        formula, table, rows=None if known is None else known.rows, as_groups=as_groups
+    )
     response, terms = frame.response, frame.fixed.terms
     factors = [factor for term in terms for factor in term.factors]
     columns = [column for term in terms for part in term.covariates for column in part.values]

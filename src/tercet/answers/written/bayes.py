@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tercet.answers.answer import Working, lazy, make_table, warn
-from tercet.answers.bayes import COLUMNS
+from tercet.answers.answer import CREDIBLE_COLUMNS, FACTOR_COLUMNS, Working, lazy, make_table, warn
 from tercet.answers.export import to_arviz
 from tercet.answers.posteriors import NO_EVIDENCE, probability_of
 from tercet.answers.written import methods
@@ -136,7 +135,7 @@ class WrittenBayes:
             row = [*solution.summaries.get(name, drawn), found.ess[k], found.rhat[k]]
             rows[name] = [] if np.isnan(x).any() else row
         warn(self._sampling_notes)
-        return make_table(rows, COLUMNS)
+        return make_table(rows, CREDIBLE_COLUMNS)
 
     @lazy
     def _evidence(self) -> Evidence:
@@ -175,7 +174,7 @@ class WrittenBayes:
             for n, f in self._factors.items()
         }
         warn(self._factor_notes())
-        return make_table(rows, ["log_bf", "log_bf_error", "probability"])
+        return make_table(rows, FACTOR_COLUMNS)
 
     @property
     def priors(self) -> dict[str, str]:

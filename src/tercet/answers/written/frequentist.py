@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from tercet.answers.answer import Working, lazy, make_table, warn
+from tercet.answers.answer import CONFIDENCE_COLUMNS, TEST_COLUMNS, Working, lazy, make_table, warn
 from tercet.answers.record import FrequentistRecord
 from tercet.answers.references import ChiSquare, EstimatedVariance, Reference, floored
 from tercet.answers.written.likelihood import WrittenLikelihood
@@ -178,7 +178,7 @@ class WrittenFrequentist:
             announce(f"Confidence interval for {name}")
             rows[name] = self._row(name, value)
         warn(self._likelihood.notes)
-        return make_table(rows, ["estimate", "se", "df", "statistic", "p", "lower", "upper"])
+        return make_table(rows, CONFIDENCE_COLUMNS)
 
     @lazy
     def terms(self) -> pd.DataFrame:
@@ -188,7 +188,7 @@ class WrittenFrequentist:
             name: self._test(name, value, 2 * ratios[name]) if name in self._estimates else []
             for name, value in self._likelihood._null.items()
         }
-        return make_table(rows, ["test", "statistic", "df", "df_error", "p"])
+        return make_table(rows, TEST_COLUMNS)
 
     @lazy
     def record(self) -> FrequentistRecord:

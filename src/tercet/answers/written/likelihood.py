@@ -10,7 +10,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import chdtri
 
-from tercet.answers.answer import Working, lazy, make_table, warn
+from tercet.answers.answer import (
+    RATIO_COLUMNS,
+    SUPPORT_COLUMNS,
+    Criteria,
+    Working,
+    lazy,
+    make_table,
+    warn,
+)
 from tercet.answers.record import LikelihoodRecord
 from tercet.answers.references import chi_square_drop
 from tercet.answers.written.maximum import Maximum
@@ -35,7 +43,7 @@ def held_at(space: Space, name: str, value: float) -> Space | None:
     return Space(replace(space.program, fixed={name: value}))
 
 
-class WrittenLikelihood:
+class WrittenLikelihood(Criteria):
     """Maximum likelihood. The priors play no part, except to give each parameter its range."""
 
     def __init__(self, maximum: Maximum, level: float, null: Mapping[str, float], working: Working):
@@ -56,7 +64,7 @@ class WrittenLikelihood:
             announce(f"Profiling {name}")
             rows[name] = [value, *(maximum.bound(name, side, drop) for side in (-1, 1))]
         warn(self.notes)
-        return make_table(rows, ["estimate", "lower", "upper"])
+        return make_table(rows, SUPPORT_COLUMNS)
 
     def _log_ratio(self, name: str, value: float) -> float:
         maximum = self._maximum
@@ -71,7 +79,7 @@ class WrittenLikelihood:
         """`log_lr` against each stated value, its `df`, and `delta_aic`."""
         ratios = {name: self._log_ratio(name, value) for name, value in self._null.items()}
         rows = {name: [ratio, 1, 2 * (ratio - 1)] for name, ratio in ratios.items()}
-        return make_table(rows, ["log_lr", "df", "delta_aic"])
+        return make_table(rows, RATIO_COLUMNS)
 
     @lazy
     def loglik(self) -> float:
@@ -83,17 +91,8 @@ class WrittenLikelihood:
         return len(self._maximum.moving)
 
     @property
-    def aic(self) -> float:
-        return 2 * (self.n_parameters - self.loglik)
-
-    @property
-    def aicc(self) -> float:
-        k, n = self.n_parameters, self._space.n
-        return self.aic + 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else math.nan
-
-    @property
-    def bic(self) -> float:
-        return self.n_parameters * math.log(self._space.n) - 2 * self.loglik
+    def _observations(self) -> float:
+        return self._space.n
 
     def _path(self, path: Array) -> pd.DataFrame:
         maximum = self._maximum
