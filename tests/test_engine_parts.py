@@ -25,6 +25,7 @@ def grouped(family="poisson", first=60, second=45, rows=900, seed=0):
         "negbin": rng.negative_binomial(2, 2 / (2 + np.exp(eta))),
         "binomial": rng.binomial(1, special.expit(eta)),
         "gaussian": rng.normal(eta),
+        "student": eta + rng.standard_t(5, rows),
     }[family]
     return {"y": y, "x": x, "a": a, "b": b, "c": b // 5}
 
@@ -98,6 +99,7 @@ def test_widely_crossed_groups_use_the_dense_block():
     [
         ("(x|a) + (1|b)", "poisson", 1),
         ("(1|c/b)", "negbin", 1),
+        ("(x|a)", "student", 1),
         ("(1|a)", "binomial", 3),
         ("(1|a)", "negbin", 15),
     ],

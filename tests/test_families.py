@@ -344,3 +344,11 @@ def test_without_extra_zeros_the_inflation_is_minus_infinity():
 def test_responses_outside_a_family_are_refused(y, options, words):
     with pytest.raises(tc.InputError, match=words):
         tc.fit("y ~ x", {"y": y, "x": [1, 2, 2, 4, 5, 5]}, **options)
+
+
+def test_groups_that_allow_a_perfect_fit_have_their_intervals_withheld():
+    x, cut = np.tile([0.1, 0.2, 0.3, 0.4], 21), np.repeat([0, 1] * 10 + [0.25], 4)
+    fit = tc.fit("y ~ x + (1|g)", {"y": x > cut, "x": x, "g": np.arange(84) // 4})
+    with pytest.warns(tc.TercetWarning, match="did not converge"):
+        found = fit.frequentist.coefficients
+    assert found[["se", "p", "lower", "upper"]].isna().all(axis=None)

@@ -120,7 +120,8 @@ def failure(fits: Fits) -> Iterator[str]:
     if not fits.best.estimate.converged:
         yield (
             "The maximum-likelihood fit did not converge, so its standard errors, tests and "
-            "intervals are withheld. Try a simpler model."
+            "intervals are withheld. The model may be rich enough to fit these rows perfectly; "
+            "try a simpler one."
         )
 
 

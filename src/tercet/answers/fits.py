@@ -97,7 +97,7 @@ class Fits:
         nodes = self.model.asked.quadrature or 9
         while True:
             estimate = start = replace(problem, nodes=nodes).fit(start)
-            if self.model.asked.quadrature:
+            if self.model.asked.quadrature or not estimate.converged:
                 return estimate, nodes
             # Enough for the upper end of the SD's interval too.
             high = estimate.factor * min(1 + 2 / math.sqrt(len(problem.pattern.begin)), 1.6)

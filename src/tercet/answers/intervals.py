@@ -9,6 +9,7 @@ from tercet.answers.references import sigma_support
 from tercet.arrays import Array
 from tercet.engines.charts import Chart, CorrelationChart, DeviationChart, ShareChart
 from tercet.engines.gaussian import GaussianProblem
+from tercet.engines.generalised import LARGEST_SD
 from tercet.engines.problem import Estimate, Problem, Surface
 from tercet.engines.profile import Profile
 from tercet.engines.separation import Separation
@@ -99,8 +100,7 @@ class Intervals:
         if len(directions) == 1:
             chart = DeviationChart(model.block_of, directions[0])
             surface = self.problem.surface(self.estimate, chart)
-            profile, unit = _along(surface, chart.index), surface.unit * np.linalg.norm(directions)
-            return abs(profile.bound(-1, drop, 0.0)) * unit, profile.bound(1, drop) * unit
+            return self._of_sd(surface, chart.index, drop, float(np.linalg.norm(directions)))
         sds = [next(n for n, own in model.group_parameters.items() if own == (effect,))
                for effect in model.group_parameters[name]]  # fmt: skip
         if any(self.of_scale(sd, drop)[0] == 0 for sd in sds):
@@ -108,6 +108,15 @@ class Intervals:
         angles = CorrelationChart(model.block_of, directions)
         profile = _along(self.problem.surface(self.estimate, angles), angles.index)
         return math.cos(profile.bound(1, drop, math.pi)), math.cos(profile.bound(-1, drop, 0.0))
+
+    def _of_sd(self, surface: Surface, index: int, drop: float, printed: float = 1.0) -> Interval:
+        profile, unit = _along(surface, index), surface.unit * printed
+        # Beyond the largest SD no approximation can be trusted, so the interval is left open.
+        largest = math.inf if self.model.gaussian else LARGEST_SD
+        upper = profile.bound(1, drop, largest)
+        return abs(
+            profile.bound(-1, drop, 0.0)
+        ) * unit, upper * unit if upper < largest else math.inf
 
     def _of_tree(self, name: str, drop: float) -> Interval:
         tree, block_of = self.model.phylogeny, self.model.block_of
@@ -118,10 +127,7 @@ class Intervals:
         else:
             surface = self.problem.surface(self.estimate, chart)
         if name == SD:
-            profile = _along(surface, chart.size - tree.effects)
-            return abs(profile.bound(-1, drop, 0.0)) * surface.unit, profile.bound(
-                1, drop
-            ) * surface.unit
+            return self._of_sd(surface, chart.size - tree.effects, drop)
         if tree.latent and self.of_scale(SD, drop)[0] == 0:
             return 0.0, 1.0
         profile = _along(surface, chart.size - 1)

@@ -16,6 +16,8 @@ from tercet.engines.quadrature import NODE_COUNTS, Groups, Quadrature, sort_into
 from tercet.engines.reduction import effects_from, weighted_gram
 from tercet.engines.rows import STUDENT, Rows, row_derivatives
 
+LARGEST_SD = 30  # On the link scale.
+
 
 class Integrator(Protocol):
     def value(self, base: Array, factor: Array, nuisance: Array) -> float:
@@ -194,10 +196,12 @@ class GeneralisedProblem:
             return self.fit()
         found = on_boundary(objective, found, objective.even)
         _, factor, nuisance = objective.unpack(found.x)
+        # With their groups' help the terms can fit perfectly, and then an SD grows without limit.
+        bounded = np.abs(factor).max(initial=0) < LARGEST_SD * self.unit
         coefficients = self.unit * found.x[objective.scales :]
         return Estimate(
             loglik=found.value, coefficients=coefficients, factor=factor, dispersion=nuisance[0],
-            extra=nuisance[1:], converged=found.converged,
+            extra=nuisance[1:], converged=found.converged and bounded,
         )  # fmt: skip
 
     def surface(self, estimate: Estimate, chart: Chart) -> Surface:

@@ -75,12 +75,13 @@ def _newton_steps(
     """Move u towards its mode. Returns the Laplace value, and whether the mode was reached."""
     u, trial, step = work.by_effect[MODE], work.by_effect[TRIAL], work.by_effect[STEP]
     value = _joint(rows, pattern, base, factor, nuisance, u, work)
+    precision = 1 / (nuisance[0] * nuisance[0])  # A Student's.
     for taken in range(steps):
         weights, scores, log_determinant = work.by_row[WEIGHT], work.by_row[SCORE], math.nan
         # An outlier makes a peak of its own, so a Student's first step is a normal model's.
         cold = rows.form == STUDENT and not taken and not dot(u, u)
         for i in range(len(base) if cold else 0):
-            weights[i], scores[i] = nuisance[0] ** -2, (rows.y[i] - base[i]) * nuisance[0] ** -2
+            weights[i], scores[i] = precision, (rows.y[i] - base[i]) * precision
         for _ in range(2):  # Away from the mode, negative weights can leave no factor.
             if math.isnan(log_determinant):
                 cell_products(pattern, weights, work.products)
@@ -98,6 +99,14 @@ def _newton_steps(
         # The determinant's error is of first order in the step, so the step must be tiny.
         settled = not gain > 1e-23 * len(base) or dot(step, step) < 1e-22 * len(u)
         if settled and not cold:
+            if rows.form == STUDENT:
+                # Outliers' negative weights can all but cancel the determinant, and make false
+                # peaks. So it is taken from the expected information.
+                fill(weights, precision * (1 + nuisance[1]) / (1 + 3 * nuisance[1]))
+                cell_products(pattern, weights, work.products)
+                log_determinant = factorise_effects(
+                    pattern, work.products, factor, work.values, work.arguments
+                )
             return value - log_determinant + normaliser(rows, nuisance), True
         length, before = 1.0, -math.inf if cold else value
         while True:
@@ -135,6 +144,8 @@ def _gradient(
     copy(work.values, work.inverse)
     invert_on_pattern(pattern, work.inverse, spare, work.arguments)
     weight_slopes(rows, np.int64(0), by_row[ETA], nuisance, by_row, by_row[SLOPE])
+    if rows.form == STUDENT:
+        fill(by_row[SLOPE], 0.0)
     scaled, pulled = small[0], small[1]
     for a in range(effects):
         fill(in_factor[a], 0.0)
