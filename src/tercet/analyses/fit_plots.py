@@ -18,7 +18,7 @@ from tercet.engines.sampler import stream
 from tercet.errors import InputError
 from tercet.inputs.quantities import chosen_from
 from tercet.models.prior_tables import as_row
-from tercet.present.plots.belief import _outline, belief_figure
+from tercet.present.plots.belief import belief_figure, density_outline
 from tercet.present.plots.panels import grid_figure
 
 KINDS = ("data", "null", "profile", "prior", "intervals", "groups", "trace", "belief")
@@ -44,7 +44,9 @@ def _signed_roots(fit: Fit, name: str) -> tuple[Array, Array]:
             return intervals.of_scale(name, root**2 / 2)
         return intervals.of_contrast(contrast, root**2 / 2)
 
-    roots = FEW_ROOTS if fit.n > 10_000 and not fit._fits.separation else ROOTS
+    roots: tuple[float, ...] = FEW_ROOTS if fit.n > 10_000 else ROOTS
+    if fit._fits.separation:  # Then it is far from linear.
+        roots = ROOTS if fit.n > 10_000 else tuple(np.linspace(0.1, ROOTS[-1], 24))
     found = {fit.likelihood.coefficients["estimate"][name]: 0.0}
     for side in (0, 1):
         for before, root in zip((0.0, *roots), roots, strict=False):
@@ -102,7 +104,7 @@ def _prior_heights(fit: Fit, name: str, x: Array, draws: Array) -> Array:
     if name == "lambda":
         return np.ones_like(x)
     if name.startswith("cor("):
-        return np.interp(x, *_outline(np.append(draws, -draws), -1, 1))
+        return np.interp(x, *density_outline(np.append(draws, -draws), -1, 1))
     if name.startswith("sd("):  # Half of a symmetric density.
         draws = np.append(draws, -draws)
     # A kernel estimate where the tails are light, so that it holds far from the prior's centre.
@@ -129,7 +131,9 @@ def _updating(fit: Fit, name: str, prior: Array) -> Curves:
     heights["prior"] /= heights["prior"][np.isfinite(heights["prior"])].max()
     if len(values) > 1:
         heights["likelihood"] = _likelihood(x, values, roots)
-    return Curves(name, x, heights | {"posterior": np.interp(x, *_outline(draws, low, high))})
+    return Curves(
+        name, x, heights | {"posterior": np.interp(x, *density_outline(draws, low, high))}
+    )
 
 
 def fit_pictures(

@@ -21,8 +21,9 @@ from tercet.answers.replicates import FAILURES
 from tercet.answers.screen_record import ScreenRecord
 from tercet.arrays import Array, Indices, Mask
 from tercet.errors import InputError
+from tercet.inputs.columns import RawColumn
 from tercet.inputs.quantities import chosen_from
-from tercet.inputs.responses import Responses, changed_table, read_responses
+from tercet.inputs.responses import Responses, read_responses
 from tercet.models.families import find_family
 from tercet.models.inflation import PREFIX
 from tercet.models.model import Model
@@ -173,7 +174,7 @@ def _stand_in(formula: str, responses: Responses, options: dict[str, Any]) -> tu
         y = rng.uniform(0.1, 0.9, rows)
     else:
         y = rng.permutation(rows) % 5.0
-    table = changed_table(responses.table, (), {name: y})
+    table = responses.table.changed(RawColumn(name, y.copy))
     options = {key: value for key, value in options.items() if key != "success"}
     return fit(f"{name} ~{right}", table, **options), name
 

@@ -24,7 +24,7 @@ MOST_VALUES, MOST_DATA_SETS = 200_000_000, 1_000_000
 Truth = Mapping[str, float] | None
 
 
-def _check_family(fit: Fit) -> None:
+def check_simulable(fit: Fit) -> None:
     if fit._model.family.quasi:
         raise InputError(
             f"The {fit.family} family gives only a mean and a variance, so there is no "
@@ -32,7 +32,7 @@ def _check_family(fit: Fit) -> None:
         )
 
 
-def _known(fit: Fit, truth: Truth) -> Estimate:
+def true_estimate(fit: Fit, truth: Truth) -> Estimate:
     model, fits = fit._model, fit._fits
     at = fits.best.estimate if truth is None else with_values(model, fits.best.estimate, truth)
     names = np.array(model.design.predictors.column_names)
@@ -94,14 +94,14 @@ def _held(improper: frozenset[str]) -> list[str]:
 
 
 def simulate(fit: Fit, count: int, source: str, truth: Truth, seed: int | None) -> pd.DataFrame:
-    _check_family(fit)
+    check_simulable(fit)
     model, source = fit._model, chosen_from("source", source, ("fit", "posterior", "prior"))
     most = min(MOST_DATA_SETS, MOST_VALUES // model.n)
     count = whole_number("number of data sets", count, 1, most)
     rng = stream(model.asked.seed if seed is None else whole_number("seed", seed, 0), "simulate")
     notes: list[str] = []
     if source == "fit":
-        points = [_known(fit, truth)] * count
+        points = [true_estimate(fit, truth)] * count
     elif truth is None:
         points, notes = parameter_draws(fit, source, count, rng)
     else:
@@ -119,10 +119,10 @@ def simulate(fit: Fit, count: int, source: str, truth: Truth, seed: int | None) 
 
 
 def coverage(fit: Fit, repeats: int, truth: Truth, seed: int | None) -> Coverage:
-    _check_family(fit)
+    check_simulable(fit)
     model = fit._model
     with fit._working():
-        at = _known(fit, truth)
+        at = true_estimate(fit, truth)
         values = printed_values(model, at) | dict(truth or {})
 
     def refit(rng: np.random.Generator) -> Fit:

@@ -14,7 +14,7 @@ import pandas as pd
 from tercet.analyses.fit import Fit
 from tercet.analyses.planned_design import MOST_ROWS, groupings, planned
 from tercet.analyses.shown import Shown
-from tercet.analyses.simulate import _check_family, _known
+from tercet.analyses.simulate import check_simulable, true_estimate
 from tercet.analyses.workers import Study, run_tasks
 from tercet.answers.answer import warn
 from tercet.answers.batch import batch_route
@@ -184,7 +184,7 @@ def _grid(choices: dict[str, list[Any]]) -> list[dict[str, Any]]:
 
 def _truth(fit: Fit, stated: dict[str, float]) -> Estimate:
     try:
-        return _known(fit, stated or None)
+        return true_estimate(fit, stated or None)
     except InputError as refusal:  # The option has another name here.
         raise InputError(re.sub(r"truth=\{.*", "effect={...}.", str(refusal))) from None
 
@@ -240,7 +240,7 @@ def simulated_power(
     decisive: float = 10,
     seed: int | None = None,
 ) -> SimulatedPower:
-    _check_family(fit)
+    check_simulable(fit)
     model = fit._model
     repeats = whole_number("number of repeats", repeats, 1, MOST_REPEATS)
     if bayes_repeats is None:

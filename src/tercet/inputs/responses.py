@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from copy import copy
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -13,8 +12,8 @@ import pandas as pd
 
 from tercet.arrays import Array
 from tercet.errors import InputError
-from tercet.inputs.cells import listing, quote, spell, tidy
-from tercet.inputs.columns import Labels, Numbers, RawColumn, Text
+from tercet.inputs.cells import listing, quote
+from tercet.inputs.columns import Labels, Numbers
 from tercet.inputs.frames import is_polars
 from tercet.inputs.numerals import is_number, parse_number, proven_marks
 from tercet.inputs.reading import read_table
@@ -31,25 +30,6 @@ class Responses:
     labelled: dict[int, Labels] = field(default_factory=dict)  # Such as yes and no.
     unreadable: dict[int, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-
-
-def changed_table(table: Table, without: Iterable[str], added: Mapping[str, Array]) -> Table:
-    """The same rows, still named as in their file, with other columns."""
-    changed, dropped = copy(table), set(without)
-    changed._by_name = {name: raw for name, raw in table._by_name.items() if name not in dropped}
-    changed._by_name |= {name: [RawColumn(name, values.copy)] for name, values in added.items()}
-    changed.names = (*(name for name in table.names if name not in dropped), *added)
-    changed._columns, changed._labels = {}, {}
-    return changed
-
-
-def _cells(table: Table, name: str) -> list[str]:
-    """As written: names of genes and samples are not judged as the levels of a factor are."""
-    raw = table._find(name)
-    found = (raw.as_written or raw.contents)()
-    if isinstance(found, Text):
-        return [tidy(found.spellings[code]) for code in found.codes]
-    return [spell(value) for value in found.tolist()]
 
 
 def _named_columns(data: Any, wanted: list[Any], formula: str) -> Responses:
@@ -77,7 +57,7 @@ def _named_columns(data: Any, wanted: list[Any], formula: str) -> Responses:
             table.column(name)  # Raises, with the nearest names.
         names |= dict.fromkeys(matches or [name])
     values = np.full((len(names), table.n_rows), np.nan)
-    found = Responses(changed_table(table, names, {}), pd.Index(list(names)), values)
+    found = Responses(table.changed(without=names), pd.Index(list(names)), values)
     notes: list[str] = []
     for j, name in enumerate(names):
         try:
@@ -100,7 +80,7 @@ def _first_few(notes: list[str]) -> tuple[str, ...]:
 
 def _sample_names(table: Table, matrix: Table, sample: str | None) -> list[str]:
     known = set(matrix.names)
-    choices = {name: _cells(table, name) for name in ([sample] if sample else table._by_name)}
+    choices = {name: table.cells(name) for name in ([sample] if sample else table.findable)}
     matched = {name: len(known.intersection(cells)) for name, cells in choices.items()}
     best = max(matched, key=matched.__getitem__)
     names = choices[best]
@@ -134,7 +114,7 @@ def _sample_values(matrix: Table, name: str, unreadable: dict[int, str]) -> Numb
             return column
     except InputError as found:
         refusal = found
-    cells, options = _cells(matrix, name), matrix._options
+    cells, options = matrix.cells(name), matrix.options
     marks = options.decimal or proven_marks(list(filter(is_number, cells))) or "."
     empty = [cell.lower() in _MISSING or cell in (options.missing or ()) for cell in cells]
     values = np.array([parse_number(cell, next(iter(marks))) for cell in cells], float)
@@ -155,7 +135,7 @@ def _rows_of_matrix(table: Table, given: Any, sample: str | None) -> Responses:
         names = given.index.to_flat_index()
         others = [name for name in others if name not in given.index.names]
     elif others:
-        names = pd.Index(_cells(matrix, others.pop(0)))
+        names = pd.Index(matrix.cells(others.pop(0)))
     else:
         names = pd.RangeIndex(1, matrix.n_rows + 1)
     columns = [_sample_values(matrix, name, unreadable) for name in samples]

@@ -30,7 +30,7 @@ class Stacked(Table):
             RawColumn(name, partial(self._contents, name), partial(self._text, name))
             for name in parts[0].names
         ]
-        declared = any(part._options.missing for part in parts)
+        declared = any(part.options.missing for part in parts)
         super().__init__(
             columns,
             range(1, self.ends[-1] + 1),
@@ -94,7 +94,7 @@ class Stacked(Table):
 def stack(table: Table, more: Any, needed: Sequence[str]) -> Stacked:
     """A path is read with the first table's decimal mark and words for missing, if it had any."""
     parts = table.parts if isinstance(table, Stacked) else [table]
-    options = parts[0]._options
+    options = parts[0].options
     new = read_table(more, decimal=options.decimal, missing=options.missing)
     if absent := [name for name in needed if name not in new.names]:
         raise InputError(

@@ -1,13 +1,15 @@
 """A table whose columns are read as numbers or labels on first use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from difflib import get_close_matches
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from tercet.errors import InputError
-from tercet.inputs.cells import listing, number_name, quote, tidy
+from tercet.inputs.cells import listing, number_name, quote, spell, tidy
 from tercet.inputs.columns import Contents, Labels, Numbers, RawColumn, Text
 from tercet.inputs.conventions import Context, Options
 from tercet.inputs.measurements import checked_numbers, declared_missing
@@ -49,7 +51,7 @@ class Table:
         self.source = source
         self.notes = tuple(notes)
         self._row_numbers = row_numbers
-        self._options = options
+        self.options = options
         self._delimiter = delimiter
         self._known_marks = known_marks
         self._columns: dict[str, Numbers | Labels] = {}
@@ -82,6 +84,28 @@ class Table:
             if isinstance(text, Text) and not all(map(is_number, filter(None, text.spellings)))
         }
 
+    @property
+    def findable(self) -> tuple[str, ...]:
+        """The names of the columns, and of any row labels."""
+        return tuple(self._by_name)
+
+    def cells(self, name: str) -> list[str]:
+        """As written: names of genes and samples are not judged as the levels of a factor are."""
+        raw = self._find(name)
+        found = (raw.as_written or raw.contents)()
+        if isinstance(found, Text):
+            return [tidy(found.spellings[code]) for code in found.codes]
+        return [spell(value) for value in found.tolist()]
+
+    def changed(self, *added: RawColumn, without: Iterable[str] = ()) -> Self:
+        """The same rows, still named as in their file, with other columns."""
+        changed, dropped = copy(self), set(without)
+        changed._by_name = {name: raw for name, raw in self._by_name.items() if name not in dropped}
+        changed._by_name |= {raw.name: [raw] for raw in added}
+        changed.names = (*(n for n in self.names if n not in dropped), *(raw.name for raw in added))
+        changed._columns, changed._labels = {}, {}
+        return changed
+
     def has_order(self, name: str) -> bool:
         """Whether the user put the column's labels in an order of their own."""
         contents = self._find(name).contents()
@@ -111,7 +135,7 @@ class Table:
             name=name,
             source=self.source,
             row_numbers=self._row_numbers,
-            options=self._options,
+            options=self.options,
             delimiter=self._delimiter,
             marks_in_table=lambda: self._proven_marks,
         )

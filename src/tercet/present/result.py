@@ -34,7 +34,7 @@ def answer_sections(result: Result) -> list[Section]:
     """The estimates, and how each answer reached them."""
     has_estimates = result.likelihood.coefficients.notna().any(axis=None)
     has_estimates |= not result.frequentist.coefficients.empty
-    sections = [_estimates(result)] if has_estimates else []
+    sections = [estimates_section(result)] if has_estimates else []
     sections.append(_methods(result))
     if result.variance_shares is not None:
         sections.append(columns.variance_shares_section(result.variance_shares, result.model.level))
@@ -66,7 +66,7 @@ def terms_section(result: Result) -> Section:
     )
 
 
-def _estimates(result: Result) -> Section:
+def estimates_section(result: Result) -> Section:
     model = result.model
     answers = [
         answer.coefficients for answer in (result.frequentist, result.likelihood, result.bayes)

@@ -8,7 +8,7 @@ from tercet.answers.written.record import PosteriorRecord, WrittenResult
 from tercet.present import columns, numbers
 from tercet.present.document import Column, Facts, Paragraph, Section, Table, bulleted
 from tercet.present.phrases import counted
-from tercet.present.result import _estimates
+from tercet.present.result import estimates_section
 from tercet.present.verdicts import strength
 
 
@@ -22,7 +22,7 @@ def written_sections(result: WrittenResult) -> list[Section]:
     if math.isnan(likelihood.loglik):
         sections.append(_posterior(result.bayes, model.level))
     else:
-        sections.append(_estimates(result))
+        sections.append(estimates_section(result))
         fit = (
             f"maximum {numbers.decimals(likelihood.loglik, 2)} on the log scale, with "
             f"{counted(likelihood.n_parameters, 'parameter')}; "

@@ -20,7 +20,9 @@ def belief_figure(name: str, steps: Sequence[tuple[str, Array]]) -> Figure:
     low = np.maximum(ends[:, 0], ends[:, 2] - spans).min()
     high = np.minimum(ends[:, 1], ends[:, 3] + spans).max()
     for row, (label, draws) in enumerate(steps):
-        x, height = _outline(np.ravel(draws), max(low, ends[row, 0]), min(high, ends[row, 1]))
+        x, height = density_outline(
+            np.ravel(draws), max(low, ends[row, 0]), min(high, ends[row, 1])
+        )
         colour = COLOURS["prior" if label.lower() == "prior" else "bayes"]
         strength = 0.25 + 0.45 * (row + 1) / len(steps)
         axes.axhline(-row, color=COLOURS["prior"], linewidth=0.5)
@@ -33,7 +35,7 @@ def belief_figure(name: str, steps: Sequence[tuple[str, Array]]) -> Figure:
     return figure
 
 
-def _outline(draws: Array, low: float, high: float) -> tuple[Array, Array]:
+def density_outline(draws: Array, low: float, high: float) -> tuple[Array, Array]:
     """A smoothed histogram with a peak of 1, mirrored at its ends so that bounds stay sharp."""
     counts, edges = np.histogram(draws, BINS, (low, high))
     spread = np.subtract(*np.quantile(draws, [0.75, 0.25])) / (edges[1] - edges[0])

@@ -13,7 +13,7 @@ from tercet.answers.written.record import Slice
 from tercet.arrays import Array
 from tercet.present import numbers
 from tercet.present.plots.base import COLOURS, new_figure
-from tercet.present.plots.belief import _outline
+from tercet.present.plots.belief import density_outline
 
 _STYLES = {
     "prior": ("prior", "--"),
@@ -48,7 +48,8 @@ def posterior_figure(panels: Sequence[Panel], profiled: bool) -> Figure:
     for axes, panel in zip(grid, panels, strict=True):
         curves = {key: (panel.x, height) for key, height in panel.heights.items()}
         curves |= {
-            key: _outline(x[np.isfinite(x)], *panel.x[[0, -1]]) for key, x in panel.draws.items()
+            key: density_outline(x[np.isfinite(x)], *panel.x[[0, -1]])
+            for key, x in panel.draws.items()
         }
         for key, (colour, dashes) in _STYLES.items():
             if key in curves:
