@@ -121,3 +121,16 @@ def test_commands_export(command, tmp_path):
     assert run.stdout.startswith("Methods\n\nWe ")
     assert "p = " in run.stdout
     assert rows(tmp_path / "out.csv")[0]["table"] in ("terms", "models")
+
+
+def test_weights_and_the_scale_of_contrasts_are_stated():
+    assert "weighted by dose, as precisions" in tc.fit("len ~ supp", TEETH, weights="dose").paper()
+    fit = tc.fit("low ~ factor(race)", DATA / "birthwt.csv")
+    assert "The estimates on the logit scale are 1 - 2 = -0.8" in fit.contrasts("race").paper()
+    assert "logit scale" not in fit.means("race", scale="response").paper()
+
+
+def test_an_ordinal_effect_names_the_column_without_its_levels():
+    data = {"y": list("aabbcabccc"), "x": [0] * 5 + [1] * 5}
+    fit = tc.fit('factor(y, levels = c("a", "b", "c")) ~ x', data, family="ordinal")
+    assert "the odds of a higher y are" in fit.paper()

@@ -86,6 +86,10 @@ def describe_model(model: Model) -> ModelRecord:
         success=response.success, variance=model.family.variance_text, n=model.n,
         rows_in_table=model.table.n_rows, level=asked.level, prior_odds=asked.prior_odds,
         seed=asked.seed, terms=tuple(terms), tree=tree, zi=asked.zi,
-        categories=response.categories,
+        categories=response.categories, weights=_weights(asked.weights),
         groupings=tuple(_grouping(grouping, groupings) for grouping in groupings),
     )  # fmt: skip
+
+
+def _weights(given: object) -> str | None:
+    return given if given is None or isinstance(given, str) else "the values given"

@@ -45,6 +45,7 @@ class ModelRecord:
     family_reason: str | None  # Why it was chosen, where the user did not choose.
     success: str | None  # What a binomial model counts, such as "status = dead".
     variance: str | None  # Such as "mean + mean²/shape".
+    weights: str | None = None  # Their column, or "the values given".
     zi: str | None = None  # The formula of the zero inflation.
     categories: tuple[str, ...] = ()  # Of an ordinal response, from the lowest.
     tree: str | None = None  # Such as "49 species of mammals.nwk, Pagel's lambda".

@@ -1,6 +1,7 @@
 """The size of an effect, as a sentence in the user's units."""
 
 import math
+import re
 
 import pandas as pd
 
@@ -45,7 +46,8 @@ def _against_reference(model: ModelRecord, term: TermRecord, rows: pd.DataFrame)
 
 def _quantity(model: ModelRecord) -> str:
     if model.categories:
-        return f"the odds of a higher {model.response} are"
+        name = re.sub(r"^factor\((.+?), levels ?=.*\)$", r"\1", model.response)
+        return f"the odds of a higher {name} are"
     if model.family == "beta":
         return f"the odds, mean/(1 - mean), of {model.response} are"
     if model.zi:

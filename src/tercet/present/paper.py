@@ -19,10 +19,17 @@ from tercet.present.effects import effect_size
 from tercet.present.meaning import _evidence, parts_of_higher_terms, pull_of_the_prior
 from tercet.present.paper_methods import comparison_methods, result_methods
 from tercet.present.phrases import listed
-from tercet.present.verdicts import Evidence, paper_verdict
+from tercet.present.verdicts import Evidence, paper_verdict, where_aic_differs
 
 _MOST_ESTIMATES = 8  # Of one term. More belong in a table.
-_SYMBOLS = {r"^LR\b": "D", r"\bF\b": "F", r"\bt\b": "t", "chi-square": "χ²", r"\bK\b": "K"}
+_SYMBOLS = {
+    r"^LR\b": "D",
+    r"\bF\b": "F",
+    r"\bt\b": "t",
+    "chi-square": "χ²",
+    r"\bK\b": "K",
+    r"^z\b": "z",
+}
 
 
 def paper_sections(record: object) -> list[Section]:
@@ -69,11 +76,15 @@ def _results(result: Result) -> Iterator[str]:
             yield f"We also tested {term.name} ({statistics})."
         if not isinstance(result, AnsweredRecord):
             yield from _size(result, term)
+    yield from where_aic_differs([_evidence(result, term.name) for term in result.model.terms])
     if isinstance(result, AnsweredRecord):
         yield from _answered_sizes(result)
         return
     described = {name for term in result.model.terms for name in term.coefficients}
-    yield from _estimates(result, [n for n in _of_interest(result) if n not in described])
+    others = [name for name in _of_interest(result) if name not in described]
+    if "Intercept" in others:
+        yield from _estimates(result, ["Intercept"], _scale(result.model.link))
+    yield from _estimates(result, [name for name in others if name != "Intercept"])
     yield from parts_of_higher_terms(result)
     yield from pull_of_the_prior(result)
 
@@ -102,12 +113,13 @@ def _statistics(result: Result, evidence: Evidence) -> str:
 
 
 def _test(row: Any, threshold: float = 0.05) -> str:
-    symbol = next((s for word, s in _SYMBOLS.items() if re.search(word, row["test"])), "statistic")
+    symbol = next((s for word, s in _SYMBOLS.items() if re.search(word, row["test"])), "")
     df = numbers.degrees_of_freedom(row["df"], row["df_error"])
-    if df != numbers.MISSING and symbol != "statistic":
+    if df != numbers.MISSING and symbol:
         symbol += f"({df.removeprefix('1, ') if symbol == 't' else df})"
     if row["test"].startswith("LR"):
         symbol = f"likelihood-ratio {symbol}"
+    symbol = symbol or f"{row['test'].partition(',')[0]} statistic"
     statistic = f"{symbol} = {numbers.number(row['statistic'])}, "
     p = f"p = {numbers.p_value(row['p'], threshold)}".replace("= <", "< ")
     return statistic * math.isfinite(row["statistic"]) + p
@@ -119,9 +131,13 @@ def _size(result: Result, term: TermRecord) -> Iterator[str]:
     elif not term.within:  # A part of an interaction has no one size.
         against = [f"{factor} = {level}" for factor, level in term.references.items()]
         link = "logit" if term.of_zeros else result.model.link
-        details = [f"on the {link} scale"] * (link != "identity" and term.kind != "variance")
+        details = _scale(link) if term.kind != "variance" else []
         details += [f"against {listed(against)}"] if against else []
         yield from _estimates(result, term.coefficients, details)
+
+
+def _scale(link: str) -> list[str]:
+    return [] if link == "identity" else [f"on the {link} scale"]
 
 
 def _of_interest(result: Result) -> list[str]:
@@ -129,14 +145,14 @@ def _of_interest(result: Result) -> list[str]:
     names = list(result.frequentist.coefficients.index)
     if not result.model.terms:
         return names
-    left = ["Intercept", "threshold"] + ["sigma"] * (not result.model.groupings)
+    left = ["Intercept", "zi:Intercept", "threshold"] + ["sigma"] * (not result.model.groupings)
     return [name for name in names if name.partition("[")[0] not in left]
 
 
 def _answered_sizes(record: AnsweredRecord) -> Iterator[str]:
     # A t-test's own sentences already give its estimate.
     if "effect_size" not in record.frequentist.coefficients.index:
-        yield from _estimates(record, _of_interest(record))
+        yield from _estimates(record, _of_interest(record), _scale(record.model.link))
     yield from (sentence for sentence in record.sentences if "ask for" not in sentence)
 
 

@@ -69,6 +69,9 @@ def _model(model: ModelRecord) -> Iterator[str]:
         yield f"We fitted {_kind(model)} to {rows}: {model.formula}."
     if model.success:
         yield f"The outcome counted was {model.success}."
+    if model.weights:
+        role = "trials" if model.success else "frequencies" if model.categories else "precisions"
+        yield f"Rows were weighted by {model.weights}, as {role}."
     if model.categories:
         yield f"The categories were ordered {' < '.join(model.categories)}."
     if model.zi:

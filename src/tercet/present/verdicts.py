@@ -147,7 +147,7 @@ def verdicts(terms: Sequence[Evidence], one: str, several: str) -> Iterator[str]
         yield _filled(
             verdict.value, group, f"{one if len(group) == 1 else several} {_names(group)}"
         )
-    yield from _where_aic_differs(terms)
+    yield from where_aic_differs(terms)
 
 
 def signal_verdict(tree: Evidence, trait: str) -> str:
@@ -160,11 +160,7 @@ def paper_verdict(term: Evidence, subject: str, statistics: str) -> list[str]:
     """The finding with its statistics, then any sentences that explain it."""
     finding, *reasons = _IN_A_PAPER[term.verdict]
     finding = finding.format(strength=strength(term.log_bf), subject=subject)
-    return [
-        finding + f" ({statistics})" * bool(statistics) + ".",
-        *reasons,
-        *_where_aic_differs([term]),
-    ]
+    return [finding + f" ({statistics})" * bool(statistics) + ".", *reasons]
 
 
 def _filled(sentence: str, group: Sequence[Evidence], subject: str) -> str:
@@ -182,7 +178,7 @@ def _strongest_first(term: Evidence) -> int:
     return sum(not abs(term.log_bf) >= math.log(step) for step, _ in _STRENGTHS[:-1])
 
 
-def _where_aic_differs(terms: Sequence[Evidence]) -> Iterator[str]:
+def where_aic_differs(terms: Sequence[Evidence]) -> Iterator[str]:
     if kept := [term for term in terms if term.p >= term.threshold and term.delta_aic > 0]:
         yield (
             f"AIC would keep {_names(kept)}: it asks only whether predictions improve, "
