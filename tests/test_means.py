@@ -47,6 +47,51 @@ def test_studentised_range(levels, df, t):
     assert found == pytest.approx(stats.studentized_range.sf(t * np.sqrt(2), levels, df), rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("groups", "expected"),
+    [
+        ("", [[-1.331030, 0.3629773], [1.172072, 0.3454496]]),
+        (" + (1|judge)", [[-1.633912, 0.5479308], [1.427979, 0.5323437]]),
+    ],
+)
+def test_ordinal_means_are_latent(groups, expected):
+    # emmeans(clm(rating ~ temp + contact), "temp"), and clmm with nAGQ = 10.
+    fit = tc.fit("rating ~ temp + contact" + groups, DATA / "wine.csv", family="ordinal")
+    found = fit.means("temp")
+    table = found.frequentist.coefficients[["estimate", "se"]].to_numpy()
+    assert table == pytest.approx(np.array(expected), rel=1e-3)
+    assert found.likelihood.coefficients["estimate"].tolist() == pytest.approx(table[:, 0])
+    draws = fit.bayes.draws
+    centre = np.mean([draws[name] for name in draws if name.startswith("threshold")], axis=0)
+    assert found.bayes.draws["cold"] == pytest.approx(draws["contact[yes]"] / 2 - centre)
+    with pytest.raises(tc.InputError, match="predict"):
+        fit.means("temp", scale="response")
+
+
+def test_intervals_of_means_on_a_tree_ignore_the_origin():
+    birds = pd.read_csv(DATA / "shorebirds.csv")
+    y = np.log(birds["Egg.Mass"]) + np.random.default_rng(0).normal(0, 0.6, len(birds))
+
+    def ends(origin):
+        fit = tc.fit("y ~ Mat.syst", birds.assign(y=y - origin), tree=DATA / "shorebirds.nwk")
+        return fit.means("Mat.syst").frequentist.coefficients[["lower", "upper"]].to_numpy()
+
+    assert ends(2.2) + 2.2 == pytest.approx(ends(0), rel=1e-5)
+
+
+def test_adjusted_intervals_agree_with_p_when_groups_are_few():
+    rng = np.random.default_rng(3)
+    block, dose = np.repeat(np.arange(4), 9), np.tile(np.arange(3), 12)
+    y = rng.normal(size=(4, 3))[block, dose] / 3 + rng.normal(size=36) + 0.7 * dose
+    data = {"y": y, "dose": np.array(list("abc"))[dose], "block": block}
+
+    def contrasts(level):
+        fit = tc.fit("y ~ dose + (dose|block)", data, level=level)
+        return fit.contrasts("dose").frequentist.coefficients.loc["a - c"]
+
+    assert contrasts(1 - contrasts(0.95)["p"])["upper"] == pytest.approx(0, abs=1e-5)
+
+
 def test_dunnett_with_unequal_groups():
     data = PLANTS.drop([0, 1, 2, 3, 12])
     found = tc.fit("weight ~ group", data).contrasts("group", control="ctrl").frequentist

@@ -255,7 +255,7 @@ def test_welch_anova_bayes_factor_against_plain_monte_carlo():
         (table(A * 0, B * 0 + 2), {"equal_var": True}, "variance cannot be estimated"),
         (table(A, B), {"paired": True}, "paired names the column"),
         (table(A, B), {"rope": -1}, "The rope is"),
-        (table(A, B), {"alternative": "up"}, '"greater" or "less"'),
+        (table(A, B), {"alternative": "up"}, 'no alternative "up".*"greater", "less"'),
         (table(A, np.array([1, 1, 1, 1, 2, 3])), {"robust": True}, "two thirds"),
         ({"y": A, "g": np.ones(7)}, {}, "does not divide the rows"),
     ],
@@ -276,3 +276,30 @@ def test_plain_t_test_leaves_numba_alone():
     code = "import sys, tercet; str(tercet.ttest('y~1', {'y': [1, 2, 4]})); print([*sys.modules])"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert b"'numba'" not in loaded
+
+
+def test_numbered_groups_are_not_called_a_slope():
+    data = DATA / "birthwt.csv"
+    grouped = (
+        tc.anova("bwt ~ race", data),
+        tc.ranktest("bwt ~ race", data),
+        tc.permutation("bwt ~ race", data, statistic="F", permutations=99),
+    )
+    assert not any("slope" in note for result in grouped for note in result.notes)
+    assert "slope" in tc.permutation("bwt ~ race", data, permutations=99).notes[0]
+
+
+def test_no_coefficient_has_a_p_of_zero():
+    data = table(np.linspace(999, 1001, 500), np.linspace(1999, 2001, 500))
+    for test in (tc.ttest, tc.anova):
+        assert test("y ~ g", data).frequentist.coefficients["p"].min() > 0
+
+
+def test_a_switch_is_not_text():
+    with pytest.raises(tc.InputError, match="True or False"):
+        tc.ttest("y ~ g", table(A, B), equal_var="no")
+
+
+def test_a_group_of_one_is_not_sent_to_a_test_that_refuses_it():
+    with pytest.raises(tc.InputError, match=r"Collect more values, or .*equal_var"):
+        tc.ttest("y ~ g", table(A, B[:1]))

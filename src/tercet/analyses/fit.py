@@ -36,9 +36,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from tercet.analyses.check import Check
+    from tercet.analyses.contrasts import Contrasts
     from tercet.analyses.coverage import Coverage
     from tercet.analyses.groups import GroupTests
-    from tercet.analyses.means import Contrasts, Means
+    from tercet.analyses.means import Means
     from tercet.analyses.sensitivity import Sensitivity
     from tercet.answers.loo import Loo
     from tercet.answers.tree_profile import TreeProfile
@@ -160,7 +161,7 @@ class Fit(Shown):
         scale: str = "link",
     ) -> "Contrasts":
         """All pairs of means, or each against a `control`. The "response" scale gives ratios."""
-        from tercet.analyses.means import Contrasts
+        from tercet.analyses.contrasts import Contrasts
 
         with self._working():
             return Contrasts(self, factor, by, control, scale)

@@ -52,24 +52,24 @@ class McNemar(Proportion, OfCounts):
         return np.exp(values)
 
     def _moments(self) -> float:
-        return self._data.failures + 1 / self._shape[0]
+        return self._binomial.failures + 1 / self._shape[0]
 
     def _test(self) -> tuple[str, float, float, float, str]:
         if self._exact:
             return "McNemar exact", *super()._test()[1:]
-        data = self._data
+        data = self._binomial
         z, p = normal_p(data.successes - data.failures, data.n, self.alternative, self._correct)
         method = "chi-square" + " with continuity correction" * bool(self._correct)
         return "McNemar chi-square", z * z, 1, p, f"{method}, Clopper-Pearson interval"
 
     def _confidence(self) -> Rows:
-        ends = np.exp(special.logit(self._data.confidence(self.alternative, self._level)))
+        ends = np.exp(special.logit(self._binomial.confidence(self.alternative, self._level)))
         self._check_agreement(1, *ends)
-        best, (_, statistic, df, *_) = np.exp(self._data.log_odds), self._tested
+        best, (_, statistic, df, *_) = np.exp(self._binomial.log_odds), self._tested
         return {self._parameter: [best, math.nan, df, statistic, self._p, *ends]}
 
     def _facts(self) -> dict[str, str]:
-        (first, second), data = self.observed.index, self._data
+        (first, second), data = self.observed.index, self._binomial
         odds = f"{data.successes:,} pairs from {first} to {second}, over {data.failures:,} back"
         return {"Odds ratio": odds, "Pairs": f"{self.n:,}", "Rows": ""} | Classic._facts(self)
 

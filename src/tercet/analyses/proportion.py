@@ -103,7 +103,7 @@ class Proportion(OneParameter):
         prior: str | None = None,
     ) -> None:
         super().__init__(model, alternative, notes)
-        self._data, self._null, self._origin = data, null, float(special.logit(null))
+        self._binomial, self._null, self._origin = data, null, float(special.logit(null))
         self._claim = f"the proportion is {{}} than {null:g}"
         name, self._shape = ("logistic", (_SCALE,)) if prior is None else parse_prior(prior)
         usable = all(1e-4 <= number <= 1e9 for number in self._shape)
@@ -117,25 +117,25 @@ class Proportion(OneParameter):
         return special.expit(values)
 
     def _test(self) -> tuple[str, float, float, float, str]:
-        p = self._data.p(self._null, self.alternative)
+        p = self._binomial.p(self._null, self.alternative)
         method = "exact binomial test, Clopper-Pearson interval"
-        return "exact binomial", self._data.successes, math.nan, p, method
+        return "exact binomial", self._binomial.successes, math.nan, p, method
 
     def _confidence(self) -> Rows:
-        row = self._data.estimate(self.alternative, self._level, self._p)
+        row = self._binomial.estimate(self.alternative, self._level, self._p)
         self._check_agreement(self._null, *row[-2:])
         return {self._parameter: row}
 
     def _ratios(self) -> Rows:
-        data, best = self._data, self._data.successes / self._data.n
+        data, best = self._binomial, self._binomial.successes / self._binomial.n
         gain = max(data.log_chance(best) - data.log_chance(self._null), 0.0)
         return {self._term: [gain * allows(self.alternative, best - self._null), 1]}
 
     def _support(self) -> Rows:
-        return {self._parameter: list(self._shown(self._data.support(self._level)))}
+        return {self._parameter: list(self._shown(self._binomial.support(self._level)))}
 
     def _maximum(self) -> tuple[float, float]:
-        return self._data.log_chance(self._null) + self.likelihood.terms["log_lr"].iloc[0], 1
+        return self._binomial.log_chance(self._null) + self.likelihood.terms["log_lr"].iloc[0], 1
 
     def _log_prior(self, log_odds: Array) -> Array:
         if len(self._shape) == 2:
@@ -143,14 +143,14 @@ class Proportion(OneParameter):
         return Binomial(1, 1).kernel((log_odds - self._origin) / self._shape[0])
 
     def _integrate(self) -> tuple[Posterior, float]:
-        kernel, origin = self._data.kernel, self._origin
+        kernel, origin = self._binomial.kernel, self._origin
         prior = Posterior(self._log_prior, origin, self.alternative)
         posterior = Posterior(lambda x: kernel(x) + self._log_prior(x), origin, self.alternative)
         return posterior, posterior.log_mass - prior.log_mass - float(kernel(np.array(origin)))
 
     def _log_evidence(self) -> tuple[float, float]:
         log_factor, error = self._factors()[self._term]
-        return log_factor + self._data.log_chance(self._null), error
+        return log_factor + self._binomial.log_chance(self._null), error
 
     def _priors(self) -> dict[str, str]:
         numbers = ", ".join(f"{number:g}" for number in self._shape)
@@ -160,7 +160,7 @@ class Proportion(OneParameter):
 
     def _facts(self) -> dict[str, str]:
         counted = f" with {self._model.success}" if self._model.success else ""
-        facts = {"Count": f"{self._data.successes:,} of {self.n:,}{counted}"}
+        facts = {"Count": f"{self._binomial.successes:,} of {self.n:,}{counted}"}
         facts["Null"] = f"a proportion of {self._null:g}"
         return facts | super()._facts() | ({} if counted else {"Rows": ""})
 
