@@ -40,7 +40,7 @@ class Anova(Answered):
         self._groups = groups
         self._title = f"Welch's ANOVA: {model.formula}"
 
-    def _data(self) -> list[Picture]:
+    def _data_pictures(self) -> list[Picture]:
         factor = self._factor
         return [sample_boxes(factor.name, self._model.response, factor.levels, self._groups)]
 

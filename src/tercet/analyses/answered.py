@@ -169,7 +169,7 @@ class Answered(Shown):
         """What to say after the verdicts."""
         return []
 
-    def _data(self) -> list[pictures.Picture]:
+    def _data_pictures(self) -> list[pictures.Picture]:
         """The samples, for the "data" plot."""
         return []
 
@@ -180,7 +180,7 @@ class Answered(Shown):
     def _pictures(self, kind: str) -> Sequence[pictures.Picture]:
         with self._working():
             if kind == "data":
-                return self._data()
+                return self._data_pictures()
             return pictures.three_intervals(self.record, self._axes())
 
     def plot(self, kind: str = "intervals") -> "Figure":

@@ -93,7 +93,7 @@ class Correlation(Classic):
     _claim, _parameter = "the correlation is {} than 0", "correlation"
     _columns: tuple[str, str, Array, Array]
 
-    def _data(self) -> list[Picture]:
+    def _data_pictures(self) -> list[Picture]:
         return [plain_scatter(*self._columns)]
 
     def _subject(self) -> tuple[str, str]:

@@ -104,7 +104,7 @@ def _prior_heights(fit: Fit, name: str, x: Array, draws: Array) -> Array:
     if name == "lambda":
         return np.ones_like(x)
     if name.startswith("cor("):
-        return np.interp(x, *density_outline(np.append(draws, -draws), -1, 1))
+        return np.interp(x, *density_outline(draws, -1, 1))
     if name.startswith("sd("):  # Half of a symmetric density.
         draws = np.append(draws, -draws)
     # A kernel estimate where the tails are light, so that it holds far from the prior's centre.
@@ -131,6 +131,8 @@ def _updating(fit: Fit, name: str, prior: Array) -> Curves:
     heights["prior"] /= heights["prior"][np.isfinite(heights["prior"])].max()
     if len(values) > 1:
         heights["likelihood"] = _likelihood(x, values, roots)
+    elif np.isinf(fit.likelihood.coefficients.loc[name, ["lower", "upper"]]).all():
+        heights["likelihood"] = np.ones_like(x)  # Under separation, every value fits as well.
     return Curves(
         name, x, heights | {"posterior": np.interp(x, *density_outline(draws, low, high))}
     )

@@ -109,7 +109,7 @@ def _scatter(
     fit: Fit, columns: Mapping[str, Column], name: str, split: str, labels: pd.Categorical | None
 ) -> Scatter:
     x, (label, y) = np.asarray(columns[name]), _response(fit._model)
-    logged = x.min() > 0 and bool(re.search(rf"log\d*\(`?{re.escape(name)}`?\)", fit.formula))
+    logged = bool(x.min() > 0) and bool(re.search(rf"log\d*\(`?{re.escape(name)}`?\)", fit.formula))
     codes = np.zeros(fit.n, int) if labels is None else labels.codes.astype(int)
     fits = {}
     for code, level in enumerate([""] if labels is None else labels.categories):

@@ -159,7 +159,7 @@ class Means(Answered):
             rows[name] = [value, error, df, math.nan, math.nan, *ends]
         return rows
 
-    def _data(self) -> list[Picture]:
+    def _data_pictures(self) -> list[Picture]:
         from tercet.analyses.fitted_data import data_pictures
 
         columns = [name for name in self._fit._model.frame.columns if name in self._factor.name]

@@ -207,7 +207,7 @@ class Permutation(Classic):
     def null(self) -> Array:
         return self._null.values
 
-    def _data(self) -> list[Picture]:
+    def _data_pictures(self) -> list[Picture]:
         read = self._read
         names = read.factor.name, self._model.response
         if read.numbers is not None and len(self._sizes) > 2:

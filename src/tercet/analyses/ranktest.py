@@ -116,7 +116,7 @@ def _tie_sum(values: Array) -> float:
 class _RankTest(Classic):
     _samples: Samples
 
-    def _data(self) -> list[Picture]:
+    def _data_pictures(self) -> list[Picture]:
         own = self._samples
         return [sample_boxes(own.term or "", self._model.response, own.levels, own.groups)]
 

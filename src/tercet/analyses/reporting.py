@@ -3,6 +3,7 @@
 import platform
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,10 @@ _INTERVALS = (
     "and credible is Bayesian. An arrowhead marks an interval with no end."
 )
 _BOXES = "Boxes hold the middle half of the rows, with a line at the median."
+_PANELS = {
+    CHECKS: "What is left after the fit, and data simulated from it.",
+    PRIORS: "The answers as the priors of the effects are made narrower or wider.",
+}
 _OWN_PLOTS = {
     "Diagnostic": "Who tests positive, and how a result's meaning depends on the prevalence.",
     "Signal": "The trait on the tree, and the evidence that it follows the tree.",
@@ -73,12 +78,13 @@ def _of_fit(fit: Any) -> Placed:
 
 
 def _part(place: str, analyse: Any) -> Placed:
-    try:
-        found = analyse()
-        yield from ((place, section) for section in sections(found.record))
-        yield place, Plots("", [found.plot()])
-    except tercet.InputError as refusal:  # Such as a family with no prior to vary.
-        yield place, Section("", [Paragraph(str(refusal))])
+    from tercet.present.plots.panels import panel_by_panel
+
+    found = analyse()
+    yield from ((place, section) for section in sections(found.record))
+    with suppress(tercet.InputError):  # Its notes say why there is nothing to plot.
+        panels = panel_by_panel(found.plot(), "Width of the priors, as a multiple")
+        yield place, Plots(_PANELS[place], panels)
 
 
 def _pictures(result: Any) -> Placed:
@@ -94,7 +100,10 @@ def _pictures(result: Any) -> Placed:
         caption = next((_OWN_PLOTS[kind] for kind in kinds if kind in _OWN_PLOTS), "")
         try:
             if "Diagnostic" in kinds:
-                yield RESULTS, Plots(caption, [result.plot("square"), result.plot("prevalence")])
+                pair = [result.plot("square"), result.plot("prevalence")]
+                for figure in pair:
+                    figure.set_size_inches(4.3, 4.2)
+                yield RESULTS, Plots(caption, pair)
             else:
                 yield (
                     PRIORS if "WrittenModel" in kinds else RESULTS,
@@ -128,8 +137,12 @@ def report_of(result: Any) -> str:
         if section.heading != "Notes":
             place = _PLACES.get(section.heading, RESULTS)
             parts[place].append(replace(section, heading="") if place == ANSWER else section)
+    if three and not parts[ANSWER]:  # With nothing tested, the estimates are the answer.
+        parts[ANSWER], parts[RESULTS] = parts[RESULTS][:1], parts[RESULTS][1:]
     parts[DATA if three else RESULTS if parts[ANSWER] else ANSWER].insert(0, first)
     parts[ANSWER] += [section for section in rest if section.heading == "Notes"]
+    if type(record).__name__ == "DiagnosticRecord":  # Its plainest sentence is under the counts.
+        parts[ANSWER].insert(0, Section("", rest[0].blocks[-1:]))
     announce("Drawing the report")
     for place, item in _pictures(result):
         if not isinstance(item, Plots) or item.figures:

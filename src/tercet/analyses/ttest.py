@@ -72,7 +72,7 @@ class TTest(Answered):
         p = stdtr(self._df, -side * t) if side else 2 * stdtr(self._df, -abs(t))
         return floored(p)
 
-    def _data(self) -> list[Picture]:
+    def _data_pictures(self) -> list[Picture]:
         factor, groups = self._asked.measured.factor, self._asked.groups
         name, levels = (factor.name, factor.levels) if factor else ("", ())
         return [sample_boxes(name, self._model.response, levels, groups)]

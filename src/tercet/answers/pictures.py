@@ -175,7 +175,7 @@ def three_intervals(result: Result, axes: Mapping[str, Sequence[str]]) -> list[R
         errors = tables[0]["se"].combine_first(tables[2]["sd"])
         names = [name for name in units.index if name in tested] or list(units.index)
         axes, units = {"Estimate, in its own standard errors": names}, errors.reindex(names)
-    found = []
+    found, references = [], {term.name: term.references for term in result.model.terms}
     for axis, every in axes.items():
         shown = list(every[:MOST_ROWS])
         values = {
@@ -186,6 +186,10 @@ def three_intervals(result: Result, axes: Mapping[str, Sequence[str]]) -> list[R
         values = {mode: rows for mode, rows in values.items() if np.isfinite(rows).any()}
         remark = f"The first {MOST_ROWS} of {len(every):,}" * (len(every) > MOST_ROWS)
         null = 0.0 if merged or shown[0] in tested or " - " in shown[0] else None
+        if len(every) == 1 and (axis in references or every[0].startswith(axis)):
+            axis = every[0]
+        elif list(references.get(axis, ())) == [axis]:
+            axis += f": difference from {references[axis][axis]}"
         if values:
             found.append(Ranges(axis, shown, values, result.model.level, null, remark))
     return found

@@ -1,7 +1,7 @@
 """One page that needs no other file, no network and no script."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -42,6 +42,7 @@ figure { margin: 1.2rem 0; }
 .plots { display: flex; flex-wrap: wrap; gap: .5rem 1rem; align-items: flex-start;
   overflow-x: auto; }
 img { max-width: 100%; height: auto; }
+@media screen and (min-width: 700px) { img:only-child { zoom: 1.2; } .facts th { width: 11rem; } }
 pre { white-space: pre-wrap; background: #f5f5f2; padding: .7rem; font-size: .86rem; }
 @media (max-width: 480px) { table { font-size: .82rem; } th, td { padding-right: .55rem; } }
 @media print {
@@ -62,7 +63,7 @@ _HEAD = """<!DOCTYPE html>
 @dataclass(frozen=True, slots=True)
 class Plots:
     caption: str
-    figures: Sequence["Figure"]
+    figures: Iterable["Figure"]  # Each is drawn before the next is asked for.
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +98,7 @@ def _item(item: Item, said: tuple[str, str]) -> str:
         case Plots(caption, figures):
             images = "".join(_image(figure, caption) for figure in figures)
             inside = f'<div class="plots">{images}</div><figcaption>{safe(caption)}</figcaption>'
-            return f"<figure>{inside}</figure>" * bool(figures)
+            return f"<figure>{inside}</figure>" * bool(images)
         case Section(heading, blocks):
             top = f"<h3>{safe(heading)}</h3>" * (heading not in ("", *said))
             return top + "\n".join(map(_block, blocks))

@@ -1,14 +1,16 @@
 """Data, null distributions, curves and intervals: in a grid, or each as a small figure."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import AutoLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.transforms import Bbox
 
 from tercet.answers.pictures import Boxes, Curves, Null, Picture, Ranges, Scatter
 from tercet.present import numbers
@@ -177,9 +179,9 @@ def _ranges(axes: Axes, ranges: Ranges) -> None:
     labels = list(lines)
     labels[0] = f"{numbers.level_percent(ranges.level)} " * (labels[0] != "support") + labels[0]
     _legend(axes, list(lines.values()), labels)
-    _name_rows(axes, [name.removeprefix(ranges.axis + "[").removesuffix("]")
-        if name.startswith(ranges.axis + "[") and name.count("[") == 1
-        else name * (name != ranges.axis) for name in ranges.names])  # fmt: skip
+    own = re.escape(ranges.axis.partition(": ")[0]) + r"\[([^\[]*)\]"  # The axis names the factor.
+    names = [match[1] if (match := re.fullmatch(own, name)) else name for name in ranges.names]
+    _name_rows(axes, [name * (name != ranges.axis) for name in names])
     axes.set_xlim(left, right)
     _label(axes, ranges.axis, remark=ranges.remark)
 
@@ -191,7 +193,7 @@ _DRAW: dict[type, Any] = {
 
 def _draw(axes: Axes, picture: Picture) -> None:
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     _DRAW[type(picture)](axes, picture)
 
 
@@ -219,15 +221,38 @@ def grid_figure(pictures: Sequence[Picture]) -> Figure:
     return figure
 
 
-def small_figure(picture: Picture) -> Figure:
-    """With margins from counts of characters, which takes half the time of measuring text."""
-    height = _height(picture)
-    figure, axes = new_figure(size=(WIDTH, height))
-    figure.set_layout_engine(None)
-    _draw(axes, picture)
-    longest = max((width(text.get_text()) for text in axes.get_yticklabels()), default=0)
-    left = 0.2 + 0.075 * longest + 0.22 * bool(axes.get_ylabel())
+def _fix_margins(figure: Figure, axes: Axes, height: float, top: float = 0.3) -> None:
+    """From counts of characters, which takes half the time of measuring the text."""
+    axis = axes.yaxis
+    labels = axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs()))
+    left = 0.2 + 0.075 * max(map(width, labels), default=0) + 0.22 * bool(axes.get_ylabel())
     bottom = 0.52 + 0.14 * axes.get_xlabel().count("\n")
-    top = 0.42 if isinstance(picture, Scatter) and len(picture.fits) > 3 else 0.3
-    figure.subplots_adjust(left / WIDTH, bottom / height, 0.96, 1 - top / height)
+    figure.set_layout_engine(None)
+    figure.set_size_inches(WIDTH, height)
+    axes.set_position(Bbox([[left / WIDTH, bottom / height], [0.96, 1 - top / height]]))
+
+
+def small_figure(picture: Picture) -> Figure:
+    figure, axes = new_figure()
+    _draw(axes, picture)
+    two_lines = isinstance(picture, Scatter) and len(picture.fits) > 3
+    _fix_margins(figure, axes, _height(picture), 0.42 if two_lines else 0.3)
     return figure
+
+
+def panel_by_panel(figure: Figure, shared_label: str = "") -> Iterator[Figure]:
+    """The figure with each of its panels alone in turn, so that a phone can stack them."""
+    panels = figure.axes
+    for axes in panels:
+        figure.delaxes(axes)
+    for text in figure.texts:
+        text.set_visible(False)
+    for axes in panels:
+        figure.add_axes(axes)
+        axes.set_xlabel(_short(axes.get_xlabel() or shared_label))
+        for axis in (axes.xaxis, axes.yaxis):
+            if isinstance(axis.get_major_locator(), AutoLocator):
+                axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        _fix_margins(figure, axes, 0.9 * HEIGHT)
+        yield figure
+        figure.delaxes(axes)

@@ -1,0 +1,133 @@
+"""Plots of fits and tests show the same numbers as the tables."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import tercet as tc
+from tercet.analyses.fit_plots import fit_pictures
+from tercet.present.files import figure_bytes
+
+pytestmark = pytest.mark.filterwarnings("ignore::tercet.TercetWarning")
+EXAMPLES = Path(__file__).parent.parent / "examples"
+IRIS = pd.read_csv(EXAMPLES / "iris.csv")
+
+
+def simulated(n=90):
+    rng = np.random.default_rng(3)
+    x, plot = rng.normal(size=n), np.arange(n) % 9
+    eta = 0.6 * x + rng.normal(size=9)[plot] / 2
+    noisy = eta + rng.logistic(size=n)
+    return {
+        "x": x, "g": rng.choice(["a", "b"], n), "plot": plot, "y": noisy, "size": np.exp(noisy / 3),
+        "share": 1 / (1 + np.exp(-noisy / 2)), "alive": 1 * (noisy > 0), "apart": 1 * (x > 0),
+        "count": rng.poisson(np.exp(1 + eta)) * (rng.random(n) > 0.3),
+        "score": np.digitize(noisy, [-1, 0, 1]),
+    }  # fmt: skip
+
+
+def fitted(formula, **options):
+    return tc.fit(formula, simulated(), **options)
+
+
+def tight_correlation():
+    x, noise = np.random.default_rng(1).normal(size=(2, 20_000))
+    return tc.fit("y ~ x", {"x": x, "y": 0.99 * x + 0.141 * noise})
+
+
+MODELS = {
+    "no terms": lambda: fitted("y ~ 1"),
+    "flat": lambda: fitted("y ~ poly(x, 2) + factor(plot)", priors="flat"),
+    "student": lambda: fitted("y ~ x * g", family="student"),
+    "gamma": lambda: fitted("size ~ x", family="gamma"),
+    "beta": lambda: fitted("share ~ g", family="beta"),
+    "ordinal": lambda: fitted("score ~ x", family="ordinal"),
+    "inflated": lambda: fitted("count ~ x", family="negbin", zi="~ g"),
+    "offset": lambda: fitted("count ~ g + offset(log(size))", family="poisson"),
+    "quasi": lambda: fitted("count ~ x", family="quasipoisson"),
+    "separated": lambda: fitted("apart ~ x"),
+    "binary mixed": lambda: fitted("alive ~ g + (1|plot)"),
+    "slopes": lambda: fitted("y ~ x + (x|plot)"),
+    "tight": tight_correlation,
+    "tree": lambda: tc.fit(
+        "log(homeRange) ~ log(bodyMass)", EXAMPLES / "mammals.csv", tree=EXAMPLES / "mammals.nwk"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_has_its_plots(name):
+    fit = MODELS[name]()
+    for picture in fit_pictures(fit, "data"):
+        for line in getattr(picture, "fits", None) or [None]:
+            estimate, lower, upper = (picture.fit if line is None else picture.fits[line]).values
+            assert ((lower <= estimate) & (estimate <= upper)).all()
+    for curves in fit_pictures(fit, "prior"):
+        assert list(curves.heights) == ["prior", "likelihood", "posterior"]
+        assert all(0.95 < height.max() <= 1 for height in curves.heights.values()), curves.name
+    for curves in fit_pictures(fit, "profile"):
+        ends = fit.likelihood.coefficients.loc[curves.name, ["lower", "upper"]]
+        for end in ends[(ends > curves.x[0]) & (ends < curves.x[-1])]:
+            height = np.interp(end, curves.x, curves.heights["likelihood"])
+            assert height == pytest.approx(1 / 6.826, abs=0.01), curves.name
+    kinds = (
+        ["data", "intervals"] + ["null"] * (name != "no terms") + ["groups"] * ("|" in fit.formula)
+    )
+    for kind in kinds + ["profile", "prior", "trace"] * (name != "quasi"):
+        assert fit.plot(kind).axes
+
+
+def test_bands_and_boxes_match_least_squares_and_quartiles():
+    [scatter] = fit_pictures(tc.fit("Petal.Length ~ Sepal.Length", IRIS), "data")
+    line, x = stats.linregress(IRIS["Sepal.Length"], IRIS["Petal.Length"]), IRIS["Sepal.Length"]
+    band = scatter.fits[""]
+    error = line.stderr * np.sqrt(x.var(ddof=0) + (band.x - x.mean()) ** 2)
+    upper = line.intercept + line.slope * band.x + stats.t.ppf(0.975, 148) * error
+    assert band.values[2] == pytest.approx(upper)
+    [boxes] = fit_pictures(tc.fit("Petal.Length ~ Species", IRIS), "data")
+    summary = IRIS.groupby("Species")["Petal.Length"].describe()
+    assert boxes.summaries[:, 1:4] == pytest.approx(summary[["25%", "50%", "75%"]].to_numpy())
+    assert boxes.fit.values[0] == pytest.approx(summary["mean"].to_numpy())
+
+
+def test_null_is_the_f_distribution():
+    fit = fitted("y ~ factor(plot)")
+    [null] = fit_pictures(fit, "null")
+    assert null.density[3:] == pytest.approx(stats.f.pdf(null.x[3:], 8, 81), abs=2e-3)
+    assert null.observed == fit.frequentist.terms["statistic"].iloc[0]
+    assert null.critical == pytest.approx(stats.f.ppf(0.95, 8, 81))
+
+
+def test_priors_are_drawn_as_stated_or_as_the_default_cauchy():
+    [curves] = fit_pictures(fitted("y ~ x", priors={"x": "normal(1, 0.5)"}), "prior", ["x"])
+    density = stats.norm.pdf(curves.x, 1, 0.5)
+    assert curves.heights["prior"] == pytest.approx(density / density.max())
+    fit = fitted("y ~ x")
+    [curves] = fit_pictures(fit, "prior", ["x"])
+    scale = fit.likelihood.coefficients["estimate"]["sigma"] * 2**0.5 / 4 / simulated()["x"].std()
+    density = stats.cauchy.pdf(curves.x, 0, scale)
+    assert curves.heights["prior"] == pytest.approx(density / density.max(), abs=0.07)
+
+
+def test_classic_tests_plot_under_the_columns_names():
+    formula, two = "Petal.Length ~ Species", IRIS[50:]
+    for result in [
+        tc.ttest(formula, two), tc.anova(formula, IRIS), tc.ranktest(formula, two),
+        tc.correlation("Sepal.Width", "Petal.Length", IRIS), tc.fit(formula, IRIS).means("Species"),
+    ]:  # fmt: skip
+        assert result.plot("data").axes[0].get_ylabel() == "Petal.Length"
+        assert b"confidence" in figure_bytes(result.plot("intervals"), "svg")
+
+
+def test_plots_that_do_not_exist_are_refused():
+    with pytest.raises(tc.InputError, match="no likelihood or posterior"):
+        MODELS["quasi"]().plot("trace")
+    with pytest.raises(tc.InputError, match="no group terms"):
+        fitted("y ~ x").plot("groups")
+    with pytest.raises(tc.InputError, match="profile"):
+        fitted("y ~ x").plot("profiles")
+    with pytest.raises(tc.InputError, match="no samples"):
+        tc.proportion(6, 9).plot("data")
