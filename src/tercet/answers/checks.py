@@ -47,7 +47,9 @@ MEASURES = {
 def _thirds(values: Array) -> Indices:
     """0, 1 or 2. Values that differ only by rounding stay together."""
     values = ((values - values.mean()) / (values.std() or 1)).round(7)
-    low, high = np.quantile(values, [1 / 3, 2 / 3], method="inverted_cdf")
+    low, high = np.quantile(
+        values[:: len(values) // 50_000 + 1], [1 / 3, 2 / 3], method="inverted_cdf"
+    )
     return (values > low).astype(np.int64) + (values >= high) * (values > low)
 
 
@@ -144,8 +146,9 @@ class Checks:
         if family.takes != "counts" or family.quasi:
             return Outcome()
         none = np.zeros(model.n)
-        # Averaged over what is not known of the group effects.
-        shifts = np.sqrt(fit.group_leverage / fit.weights) * [[1], [-1]] if model.mixed else [none]
+        # Averaged over what is not known of the group effects, keeping each row's mean.
+        unknown = fit.group_leverage / fit.weights
+        shifts = np.sqrt(unknown) * [[1], [-1]] - unknown / 2 if model.mixed else [none]
         chance = np.exp(replace(fit.laws, eta=fit.eta + shifts).log_density(none)).mean(axis=0)
         seen, expected = np.count_nonzero(model.response.y == 0), chance.sum()
         # The fitted coefficients follow the zeros, which leaves their number less free to vary.
@@ -161,10 +164,10 @@ class Checks:
         zi = " + ".join([*(t.name for t in model.inflation_terms), *names[:1]])
         count = f"{expected:,.0f}" if expected >= 1 else "less than one"
         return Outcome(
-            ratio, p, f"Excess zeros: {seen:,} of the counts are zero, and the model expects {count}.",
+            ratio, p, f"Excess zeros: {seen:,} counts are zero, and the model expects {count}.",
             f'Try zi="~ {zi if model.inflation and zi else 1}"'
             + (', or the family "negbin".' if family.name == "poisson" else "."),
-            p < SERIOUS and ratio > 1.2 and seen > 1,
+            bool(p < SERIOUS and ratio > 1.2),
         )  # fmt: skip
 
     @cached_property
@@ -260,7 +263,10 @@ class Checks:
             return Outcome(size, p)
         name, term, _ = found[best]
         problem = f"Curvature: the effect of {name} bends in a way that the model misses."
-        return Outcome(size, p, problem, f"Try {self._formula(term)}.", p < SERIOUS and size > 0.15)
+        serious = p < SERIOUS and size > 0.15
+        if fit.cook.max() > 10:
+            problem, serious = f"{problem} One influential row may be the cause.", False
+        return Outcome(size, p, problem, f"Try {self._formula(term)}.", serious)
 
     def influence(self) -> Outcome:
         """Rows that move the coefficients far, or less far but from well outside the rest."""
@@ -268,8 +274,11 @@ class Checks:
         if self.fits.separation:
             return Outcome()
         count = min(MOST_SUSPECTS, model.n)
-        rows = np.argpartition(-fit.cook, count - 1)[:count]
-        cook, t = fit.cook[rows], np.abs(fit.studentised[rows])
+        # Where no factor has a level with one row, a leverage of 1 means that one row sets a slope.
+        alone = (fit.left <= 1e-8) & (not model.mixed and not any(t.factors for t in model.terms))
+        distances = np.where(alone, np.inf, fit.cook)
+        rows = np.argpartition(-distances, count - 1)[:count]
+        cook, t = distances[rows], np.abs(fit.studentised[rows])
         if model.gaussian:
             df = fit.df
             tails = stdtr(df - 1, -t * np.sqrt((df - 1) / np.maximum(df - t**2, 1e-12)))
@@ -290,17 +299,18 @@ class Checks:
         numbers = [model.table.row_name(row).split()[1] for row in model.frame.rows[worst[:5]]]
         several, more = len(worst) > 1, f" and {len(worst) - 5} more" * (len(worst) > 5)
         listed = f"row{'s' * several} {', '.join(numbers)}{more} of {model.table.source}"
+        distance = "infinite" if alone.any() else f"{cook[flagged].max():.3g}"
         problem = (
             f"Influence: {listed} {'lie' if several else 'lies'} far from the rest and "
             f"{'pull' if several else 'pulls'} the estimates (Cook's distance "
-            f"{'up to ' * several}{cook[flagged].max():.3g})."
+            f"{'up to ' * several}{distance})."
         )
         robust = f", or try {self._other_family()}" if model.gaussian else ""
         advice = (
             f"Look for a mistake in the data. If there is none, report {self._formula()} with and "
             f"without {'those rows' if several else 'that row'}{robust}."
         )
-        serious = ((p < SERIOUS) & (cook > 0.5)) | (far & (cook > 10) & (fit.df > 10))
+        serious = ((p < SERIOUS) & (cook > 0.5)) | (far & (cook > 10) & (fit.df > 10)) | alone[rows]
         return Outcome(cook.max(), p.min(), problem, advice, bool(serious.any()))
 
     def collinearity(self) -> Outcome:

@@ -35,7 +35,7 @@ def _of_several(model: Model) -> str:
 def thinned(bayes: Bayes, most: int) -> tuple[Array, Array, Array, Array, Array | None]:
     """Evenly spaced draws of the coefficients, Λ, the dispersion, the extras and group effects."""
     sample, effects = bayes._drawn.sample, None
-    kept = np.arange(sample.betas.shape[1])
+    kept: Indices = np.arange(sample.betas.shape[1])
     if bayes._model.mixed:
         effects, kept = bayes._effects
         kept = kept[: effects.shape[1]]
@@ -85,7 +85,8 @@ class Loo:
         model = bayes._model
         rows = np.arange(model.n)
         if model.family.quasi:
-            return cls(model, rows, *np.full((3, model.n), math.nan), MOST_DRAWS)
+            none = np.full(model.n, math.nan)
+            return cls(model, rows, none, none, none, MOST_DRAWS)
         if model.n > MOST_ROWS:
             rows = np.sort(stream(0, "loo rows").choice(model.n, MOST_ROWS, replace=False))
         announce("Leaving each row out")
@@ -93,7 +94,8 @@ class Loo:
         for densities in _log_densities(bayes, rows):
             elpd, k = leave_one_out(densities)
             parts.append([elpd, log_mean_exp(densities), k])
-        return cls(model, rows, *np.concatenate(parts, axis=1), densities.shape[1])
+        elpd, within, k = np.concatenate(parts, axis=1)
+        return cls(model, rows, elpd, within, k, densities.shape[1])
 
     def total(self, values: Array) -> tuple[float, float]:
         """The sum over all units, and its standard error, which allows for sampling them."""

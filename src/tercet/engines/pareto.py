@@ -26,7 +26,7 @@ def _fit_tails(excess: Array) -> tuple[Array, Array]:
 def leave_one_out(log_densities: Array) -> tuple[Array, Array]:
     """From units × draws: each unit's log density when it is left out, and its Pareto k."""
     draws = log_densities.shape[1]
-    tail = math.ceil(min(draws / 5, 3 * math.sqrt(draws)))
+    tail = int(min(draws / 5, 3 * math.sqrt(draws)))
     densities = -np.sort(-log_densities, axis=1)
     ratios = densities[:, -1:] - densities  # Rising to zero.
     cutoff = np.exp(np.maximum(ratios[:, -tail - 1, None], -700))

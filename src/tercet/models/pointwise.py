@@ -114,7 +114,8 @@ class RowLaws:
                 return ways + y * np.log(mean) + rest * np.log1p(-mean)
         if not self.inflated.any():
             return value
-        return np.logaddexp(value + np.log1p(-self.inflated), np.log(self.inflated * (y == 0)))
+        zero = np.log(np.maximum(self.inflated + (1 - self.inflated) * np.exp(value), 1e-300))
+        return np.where(y == 0, zero, value + np.log(np.maximum(1 - self.inflated, 1e-300)))
 
     def working(self, y: Array) -> tuple[Array, Array]:
         """Residuals on the link scale, and their precisions, as in weighted least squares."""
