@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from tercet.models.variables import names_in
 from tercet.present.numbers import level_percent
 
 MOST_AVERAGED, MOST_LINES, MOST_CELLS, STEPS = 300, 5, 16, 40
-Column = Array | pd.Categorical
+Column: TypeAlias = Array | pd.Categorical
 
 
 def _columns(model: Model) -> tuple[dict[str, Column], list[str]]:

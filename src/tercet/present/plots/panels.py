@@ -71,7 +71,8 @@ def _dots(count: int) -> dict[str, Any]:
 def _boxes(axes: Axes, boxes: Boxes) -> None:
     upright, places, grey = _is_upright(boxes), np.arange(len(boxes.levels)), COLOURS["data"]
     order = slice(None, None, 1 if upright else -1)
-    along, across = (axes.vlines, axes.hlines)[order]
+    rules: list[Any] = [axes.vlines, axes.hlines]
+    along, across = rules[order]
     least, low, median, high, most, mean = boxes.summaries.T
     at = places - 0.1 * bool(boxes.fit)
     if boxes.binary:
@@ -97,7 +98,7 @@ def _boxes(axes: Axes, boxes: Boxes) -> None:
         axes.set_xlim(-0.6, len(places) - 0.4)
     else:
         _name_rows(axes, boxes.levels)
-    x, y = (boxes.name, boxes.response)[order]
+    x, y = [boxes.name, boxes.response][order]
     _label(axes, x, y, boxes.remark)
 
 
