@@ -21,6 +21,8 @@ _PRESENTERS = {
     "ScreenRecord": "screen.screen_sections",
     "PowerRecord": "power.power_sections",
     "PlanRecord": "power.plan_sections",
+    "CheckRecord": "checks.check_sections",
+    "SensitivityRecord": "checks.sensitivity_sections",
     "CoverageRecord": "coverage.coverage_sections",
 }
 
