@@ -40,6 +40,8 @@ class Case:
 CASES = [
     *(Case(family, n) for family in FAMILIES for n in (20, 60, 400)),
     Case("gaussian", 10),
+    Case("binary", 120, "tree"),
+    Case("negbin", 60, "tree"),
     *(Case(family, 120, "groups") for family in FAMILIES if "quasi" not in family),
     *(Case("gaussian", n, s) for s in ("pairs", "slopes", "crossed", "tree") for n in (32, 160)),
     *(Case("poisson", 120, structure) for structure in ("pairs", "singles", "crossed", "tree")),

@@ -88,6 +88,17 @@ class Linearised:
     def fixed_leverage(self) -> Array:
         return self.weights * np.einsum("ji,ji->i", self.basis, self.basis)
 
+    def _unknown_of_tips(self) -> Array:
+        """The variance of each row's latent tip, given the noisy means of all the other species."""
+        tree, entries = self.model.phylogeny, self.model.tree_entries(self.best.factor)
+        assert tree
+        noise = 1 / np.bincount(tree.tip_of_row, self.weights) + entries[1:] @ entries[1:]
+        noise = np.minimum(noise / max(entries[0] ** 2, 1e-300), 1e6)
+        memory, variance = tree.branches(np.pi / 2)
+        variance[tree.tree.tips] += noise
+        unknown = from_relatives(tree.tree, memory, variance, 0 * noise)[1] - noise
+        return np.maximum(unknown, 0)[tree.tip_of_row]
+
     @cached_property
     def group_leverage(self) -> Array:
         """Exact for one group term. With more, each one's variance of prediction is added."""
@@ -95,6 +106,8 @@ class Linearised:
         for block in () if follows_tree(model) else np.unique(model.block_of):
             own = np.flatnonzero(model.block_of == block)
             z = self.best.factor[np.ix_(own, own)].T @ pattern.z[own] * np.sqrt(self.weights)
+            if block == len(model.blocks) and model.phylogeny and model.phylogeny.structured:
+                z *= np.sqrt(self._unknown_of_tips())
             level = (pattern.place[own[0]] - pattern.place[own[0]].min()) // len(own)
             sums = np.array([[np.bincount(level, a * b) for a in z] for b in z]).T
             inverse = np.linalg.inv(sums + np.eye(len(z)))
