@@ -93,6 +93,13 @@ def test_bands_and_boxes_match_least_squares_and_quartiles():
     assert boxes.fit.values[0] == pytest.approx(summary["mean"].to_numpy())
 
 
+def test_boxes_of_many_rows_show_the_adjusted_means():
+    fit = tc.fit("y ~ x + g", simulated(2_000))
+    [boxes] = fit_pictures(fit, "data", ["g"])
+    means = fit.means("g").frequentist.coefficients[["estimate", "lower", "upper"]]
+    assert pytest.approx(means.to_numpy()) == boxes.fit.values.T
+
+
 def test_null_is_the_f_distribution():
     fit = fitted("y ~ factor(plot)")
     [null] = fit_pictures(fit, "null")

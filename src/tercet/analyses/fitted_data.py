@@ -12,7 +12,7 @@ from tercet.analyses.fit import Fit
 from tercet.analyses.predict import _bayesian, _fitted_rows, _frequentist, _new_rows
 from tercet.answers import pictures
 from tercet.answers.pictures import Boxes, Estimated, Scatter
-from tercet.arrays import Array
+from tercet.arrays import Array, Indices
 from tercet.errors import InputError
 from tercet.inputs.cells import number_name
 from tercet.inputs.quantities import chosen_from
@@ -44,27 +44,32 @@ def _columns(model: Model) -> tuple[dict[str, Column], list[str]]:
     return columns, [name for name in dict.fromkeys(predictors) if name in columns]
 
 
-def _averaged(rows: NewRows, settings: int) -> NewRows:
-    """The mean of each setting's rows, for a typical group."""
+def _averaged(rows: NewRows, fitted: NewRows, sample: Indices) -> NewRows:
+    """The mean of each setting's copy of the sample, for a typical group."""
 
-    def mean(values: Array) -> Array:
-        return values.reshape(*values.shape[:-1], settings, -1).mean(axis=-1)
+    def mean(values: Array, whole: Array) -> Array:
+        values = values.reshape(*values.shape[:-1], -1, len(sample))
+        # A column that no setting changes takes its exact mean, from all the rows.
+        same = (values == whole[..., None, sample]).all(axis=(-2, -1))
+        return np.where(same[..., None], whole.mean(axis=-1)[..., None], values.mean(axis=-1))
 
-    zeros = None if rows.inflation is None else mean(rows.inflation)
-    return NewRows(mean(rows.matrix), mean(rows.offset), np.ones(settings, bool), (), zeros)
+    zeros, offset = None, mean(rows.offset, fitted.offset)
+    if rows.inflation is not None and fitted.inflation is not None:
+        zeros = mean(rows.inflation, fitted.inflation)
+    return NewRows(mean(rows.matrix, fitted.matrix), offset, np.ones(len(offset), bool), (), zeros)
 
 
 def _estimated(
     fit: Fit, columns: Mapping[str, Column], settings: Mapping[str, Column], x: Array
 ) -> Estimated:
     """With the columns of the design that are not set at their means."""
-    model, rows = fit._model, _fitted_rows(fit._model)
+    model, fitted = fit._model, _fitted_rows(fit._model)
+    rows, sample = fitted, pictures.some_rows(model.n, MOST_AVERAGED if settings else model.n)
     if settings:
-        sample = pictures.some_rows(model.n, MOST_AVERAGED)
         table = {name: column[np.tile(sample, len(x))] for name, column in columns.items()}
         table |= {name: values.repeat(len(sample)) for name, values in settings.items()}
         rows = _new_rows(model, read_table(pd.DataFrame(table)))
-    rows = _averaged(rows, len(x))
+    rows = _averaged(rows, fitted, sample)
     arguments = fit, rows, rows.matrix.T @ model.design.contrasts, np.ones(len(x)), "mean"
     # Only the posterior gives a finite curve under separation, or an interval with extra zeros.
     doubtful = model.inflation or fit._fits.separation or not fit._fits.best.estimate.converged

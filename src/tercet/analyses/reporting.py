@@ -16,6 +16,7 @@ from tercet.progress import announce
 
 ANSWER, DATA, RESULTS, CHECKS = "The answer", "The data", "Three answers", "Checks"
 PRIORS, PAPER, REPRODUCE = "Priors and their influence", "For the paper", "Reproduce it"
+MOST_PREDICTORS = 6
 Placed = Iterator[tuple[str, Item]]
 
 _PLACES = {"What it means": ANSWER, "What this means": ANSWER, "Priors": PRIORS}
@@ -47,6 +48,8 @@ def _data_caption(fit: Any, pictures: Sequence[Any]) -> str:
         parts.append(_BOXES)
     if len(model.terms) > 1 or model.frame.offset.any():
         parts.append("The fit holds what is not shown at its average, and the points do not.")
+    if len(model.terms) > MOST_PREDICTORS:
+        parts.append(f"At most {MOST_PREDICTORS} predictors are shown.")
     if model.blocks:
         parts.append("The fit is for a typical group.")
     return " ".join(parts)
@@ -56,7 +59,7 @@ def _of_fit(fit: Any) -> Placed:
     from tercet.analyses.fit_plots import fit_pictures
     from tercet.answers.pictures import axes_by_term, three_intervals
 
-    data = fit_pictures(fit, "data", most=6)
+    data = fit_pictures(fit, "data", most=MOST_PREDICTORS)
     yield DATA, _small(_data_caption(fit, data), data)
     axes = axes_by_term(fit.record, tested_only=True)
     yield RESULTS, _small(_INTERVALS, three_intervals(fit.record, axes))
