@@ -3,6 +3,7 @@
 Usage: python benchmarks/ttest_speed.py PYTHON_WITH_PINGOUIN
 """
 
+import math
 import subprocess
 import sys
 
@@ -23,7 +24,7 @@ CALLS = {
 
 def seconds(python, imports, call):
     # Processor time, so that other work on the machine does not count.
-    options = "timer=time.thread_time, number=5, repeat=40, globals=globals()"
+    options = "timer=time.thread_time, number=5, repeat=25, globals=globals()"
     timing = f"print(min(timeit.repeat({call!r}, {options})) / 5)"
     code = f"{SETUP}\n{imports}\n{timing}"
     return float(subprocess.run([python, "-c", code], capture_output=True, check=True).stdout)
@@ -31,10 +32,11 @@ def seconds(python, imports, call):
 
 def main():
     peer = sys.argv[1] if sys.argv[1:] else sys.executable
-    times = {
-        name: seconds(peer if name == "pingouin" else sys.executable, *call)
-        for name, call in CALLS.items()
-    }
+    times = dict.fromkeys(CALLS, math.inf)
+    for _ in range(3):  # In turns, so that a busy spell does not fall on one tool alone.
+        for name, call in CALLS.items():
+            python = peer if name == "pingouin" else sys.executable
+            times[name] = min(times[name], seconds(python, *call))
     for name, time in times.items():
         print(f"{name:16}{1000 * time:7.2f} ms{times['pingouin'] / time:7.2f} times as fast")
     return int(times["pingouin"] < 2 * times["three tests"])

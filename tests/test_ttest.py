@@ -303,3 +303,15 @@ def test_a_switch_is_not_text():
 def test_a_group_of_one_is_not_sent_to_a_test_that_refuses_it():
     with pytest.raises(tc.InputError, match=r"Collect more values, or .*equal_var"):
         tc.ttest("y ~ g", table(A, B[:1]))
+
+
+def test_editing_one_table_leaves_the_next_alone():
+    first = tc.ttest("y ~ g", table(A, B)).frequentist.terms
+    first.index.name, first.columns.name, first.loc["g", "test"] = "term", "column", "mine"
+    second = tc.ttest("y ~ g", table(A, B)).frequentist.terms
+    assert (second.index.name, second.columns.name) == (None, None)
+    assert second["test"]["g"] == "Welch's t"
+        None,
+        None,
+        "Welch's t",
+    )

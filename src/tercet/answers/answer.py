@@ -51,7 +51,7 @@ def warn(notes: Iterable[str]) -> None:
 
 @lru_cache(maxsize=64)
 def _index(names: tuple[str, ...]) -> pd.Index:
-    """Making one from text costs more than the rest of a small table. Use only copies."""
+    """Making one from text costs more than the rest of a small table. Hand out only views."""
     return pd.Index(list(names))
 
 
@@ -61,10 +61,11 @@ def make_table(rows: Mapping[str, Sequence[Any]], columns: Sequence[str]) -> pd.
     numbers = np.full((len(rows), len(columns)), np.nan)
     for target, row in zip(numbers, rows.values(), strict=True):
         target[text : len(row)] = row[text:]
-    index, header = (_index(tuple(names)).copy(deep=True) for names in (rows, columns))
+    index, header = (_index(tuple(names)).view() for names in (rows, columns))
     table = pd.DataFrame(numbers, index=index, columns=header, copy=False)
     if text:
-        table.isetitem(0, [row[0] if len(row) else "none" for row in rows.values()])
+        tests = tuple(row[0] if len(row) else "none" for row in rows.values())
+        table.isetitem(0, _index(tests).array.copy())
     return table
 
 
