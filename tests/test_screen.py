@@ -100,6 +100,28 @@ def test_failures_are_rows_with_reasons_and_no_part_in_q():
     )
 
 
+def test_a_reason_names_the_users_own_row(tmp_path):
+    matrix = genes("poisson", 2)
+    matrix.iloc[1, 5] = 2.5
+    data = wide(matrix).assign(age=SAMPLES["age"].where(SAMPLES.index > 1))
+    data.to_csv(tmp_path / "wide.csv", index=False)
+    for table, responses, place in [
+        (tmp_path / "wide.csv", "g?", "row 7 of wide.csv"),
+        (data, "g?", "row 6 of the table"),
+        (data[SAMPLES.columns], matrix, 'sample "s5"'),
+    ]:
+        found = tc.screen("~ age", table, responses=responses, family="poisson")
+        assert place in found.table.loc["g1", "reason"]
+
+
+def test_a_frame_of_many_blocks_keeps_each_responses_values(tmp_path):
+    wide(genes("poisson", 6)).astype({"g1": int, "g4": int}).to_csv(tmp_path / "wide.csv")
+    frame, names = pd.read_csv(tmp_path / "wide.csv"), ["g4", "g0", "g5", "g1", "g2"]
+    expected = tc.screen("~ diet", tmp_path / "wide.csv", responses=names).table
+    for data in (frame, frame.copy(), frame.iloc[:, ::-1], frame.astype({"g0": "Float64"})):
+        pd.testing.assert_frame_equal(tc.screen("~ diet", data, responses=names).table, expected)
+
+
 def test_every_layout_gives_one_table():
     matrix = genes("gaussian")
     expected = tc.screen("~ diet", wide(matrix), responses=list(matrix.index)).table

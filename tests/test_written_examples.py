@@ -168,6 +168,17 @@ def test_a_definition_has_the_interval_of_the_same_parameter():
     assert row(derived.likelihood, "ld50", "estimate", *ENDS) == approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize("law", ["dgamma2(m, s)", "gamma(m^2 / s^2, m / s^2)"])
+def test_a_gamma_mean_has_one_interval_however_it_is_written(law):
+    data, priors = {"y": [1.2, 0.4, 2, 3.3, 1, 2.9]}, "; m ~ exponential(1); s ~ exponential(1)"
+    usual, other = (
+        row(tc.model(f"y ~ {text}{priors}", data).frequentist, "m", "estimate", "se", "df", *ENDS)
+        for text in ("gamma(s, s / m)", law)
+    )
+    assert other == approx(usual, rel=1e-4)
+    assert other[0] == approx(1.8) and other[2] == approx(5)
+
+
 def test_maxima_at_the_end_of_a_range():
     none = tc.model("k ~ binomial(10, p); p ~ beta(1, 1)", {"k": 0})
     upper = 1 - exp(-stats.chi2.ppf(0.95, 1) / 20)
@@ -182,6 +193,21 @@ def test_maxima_at_the_end_of_a_range():
     assert tight.likelihood.loglik == approx(stats.poisson.logpmf(y, y.mean()).sum(), abs=1e-4)
 
 
+@pytest.mark.parametrize("counts", [[10, 5, 2], [10, 5, 0], [0, 15, 0]])
+def test_each_category_has_the_interval_of_a_binomial(counts):
+    model = tc.model("k ~ multinomial(p); p ~ dirichlet(1, 1, 1)", {"k": counts})
+    for j, count in enumerate(counts, 1):
+        single = tc.model("k ~ binomial(n, p); p ~ flat()", {"k": count, "n": sum(counts)})
+        assert row(model.frequentist, f"p[{j}]", "estimate", *ENDS) == approx(
+            row(single.frequentist, "p", "estimate", *ENDS), abs=1e-5
+        )
+
+
+def test_a_ratio_of_risks_is_never_negative():
+    text = "a ~ binomial(10, p); b ~ binomial(10, q); c(p, q) ~ beta(1, 1); ratio = p / q"
+    assert row(tc.model(text, {"a": 0, "b": 4}).likelihood, "ratio", "lower") == approx([0])
+
+
 def test_dose_response_with_a_control_finds_the_maximum():
     dose = np.repeat([0, 1, 3, 10, 30, 100, 300.0], 3)
     y = 90 / (1 + (dose / 25) ** 1.3) + np.random.default_rng(0).normal(0, 4, 21)
@@ -190,6 +216,20 @@ def test_dose_response_with_a_control_finds_the_maximum():
     best = optimize.curve_fit(lambda x, t, h, e: t / (1 + (x / e) ** h), dose, y, [90, 1, 25])[0]
     table = tc.model(text, {"dose": dose, "y": y}).likelihood.coefficients
     assert table["estimate"][:3].tolist() == approx(best, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_of_two_mirror_images_the_priors_choose(seed):
+    x = np.repeat(np.arange(-9.0, -4), 3)
+    y = 5 + 90 * special.expit(2 * (x + 7)) + np.random.default_rng(0).normal(0, 4, 15)
+    text = """y ~ normal(low + (top - low) * inv_logit(h * (x - mid)), s); mid ~ uniform(-12, -3)
+        low ~ normal(0, 50); top ~ normal(100, 50); s ~ half_cauchy(5); h ~ """
+    free, rising = (
+        tc.model(text + prior, {"x": x, "y": y}, seed=seed).likelihood
+        for prior in ("normal(0, 3)", "half_normal(3)")
+    )
+    assert free.coefficients.to_numpy() == approx(rising.coefficients.to_numpy(), rel=1e-4)
+    assert "priors favour" in free.notes[0] and not rising.notes
 
 
 @pytest.mark.parametrize(
@@ -207,6 +247,24 @@ def test_no_honest_estimate_is_nan_and_said(text, words):
     likelihood = tc.model(text, FEMURS).likelihood
     assert likelihood.coefficients["estimate"].isna().all()
     assert words in likelihood.notes[0]
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_a_ridge_is_open_wherever_the_search_lands_on_it(seed):
+    text = "y ~ normal(a + b, 1); c(a, b) ~ normal(0, 99)"
+    table = tc.model(text, FEMURS, seed=seed).likelihood.coefficients
+    assert table["estimate"].isna().all() and np.isinf(table[ENDS]).all(axis=None)
+
+
+def test_a_curved_ridge_leaves_the_other_parameter_its_interval():
+    data = {"T": [13, 22, 24, 43, 33, 71], "P": [1100, 1500, 3600, 4791, 7400, 275000]}
+    text = "T ~ dpois(exp(a) * P^b / g); a ~ dnorm(1, 1); b ~ dexp(1); g ~ dexp(1)"
+    likelihood, plain = (
+        tc.model(text, data).likelihood,
+        tc.fit("T ~ log(P)", data, family="poisson"),
+    )
+    assert "cannot determine a, g" in likelihood.notes[0]
+    assert row(likelihood, "b", *ENDS) == approx(row(plain.likelihood, "log(P)", *ENDS), rel=1e-3)
 
 
 def test_compare_uses_shared_rows_and_exact_evidence():

@@ -14,7 +14,7 @@ from tercet.models.written.tape import Tape
 
 DATA = {"y": [0.2, 0.5, 0.9], "k": [0, 1, 4], "x": [0.0, 1, 2], "g": ["u", "v", "u"]}
 PRIORS = "; a ~ gamma(2, 1); b ~ beta(2, 2)"
-A, B = 1.7, 0.4
+A, B, COUNTS = 1.7, 0.4, np.arange(40)
 LAWS = {
     "y ~ dnorm(sd=a, mean=b)": stats.norm(B, A),
     "y ~ student_t(a + 3, b, 2)": stats.t(A + 3, B, 2),
@@ -36,6 +36,15 @@ LAWS = {
     "k ~ poisson(a)": stats.poisson(A),
     "k ~ negbin(a, b)": stats.nbinom(B, B / (A + B)),
     "k ~ geometric(b)": stats.nbinom(1, B),
+    "k ~ dbetabinom(5, b, a)": stats.betabinom(5, A * B, A * (1 - B)),
+    "k ~ dnbinom(a, b)": stats.nbinom(A, B),
+    "k ~ dnbinom(mu=a, size=b)": stats.nbinom(B, B / (A + B)),
+    "k ~ dzipois(b, a)": stats.rv_discrete(
+        values=(COUNTS, B * (COUNTS == 0) + (1 - B) * stats.poisson.pmf(COUNTS, A))
+    ),
+    "y ~ dgamma(a, scale=b)": stats.gamma(A, scale=B),
+    "y ~ dgamma2(a, b)": stats.gamma(A / B, scale=B),
+    "y ~ dbeta2(b, a + 1)": stats.beta(B * (A + 1), (1 - B) * (A + 1)),
 }
 
 
@@ -77,9 +86,22 @@ def test_ways_of_writing_one_model():
     plain = tc.model("k ~ poisson(exp(a + b * x))" + PRIORS, DATA).log_likelihood(a=A, b=B)
     for text in (
         "k[i] ~ dpois(mu[i])  # BUGS\nlog(mu[i]) <- a + b * x[i]",
+        "k ~ dpois( lambda ) ,\nlog(lambda) <- offset(0 * x) + a + b * x ,  # Rethinking\n",
         "\r\nmu = exp(a +\r\n   b * x)\r\nk ~ Poisson(\n  lambda = mu\n)",
     ):
         assert tc.model(text + PRIORS, DATA).log_likelihood(a=A, b=B) == approx(plain)
+
+
+def test_shorthands_give_the_same_model():
+    for short, long in {
+        "alist(\n y ~ dnorm(a + b * x, 1),\n c(a, b) ~ dnorm(0, 2)\n)": (
+            "y ~ normal(a + b * x, 1); a ~ normal(0, 2); b ~ normal(0, 2)"
+        ),
+        "g ~ categorical(p); p ~ dirichlet([2, 3])": "g ~ categorical(p); p ~ dirichlet(2, 3)",
+        "g ~ categorical(p); p ~ dirichlet(rep(3, 2))": "g ~ categorical(p); p ~ dirichlet(3, 3)",
+    }.items():
+        first, second = (tc.model(text, DATA).bayes.coefficients for text in (short, long))
+        assert first["mean"].to_dict() == approx(second["mean"].to_dict())
 
 
 def test_columns_of_different_lengths_and_single_values():
@@ -114,6 +136,7 @@ def test_one_vector_indexed_by_two_columns():
         ("y ~ poisson(m); m ~ flat()", "y is 0.2 in row 1 of the table, which is outside"),
         ("k ~ binomial(3, p); p ~ flat()", "k is 4 in row 3"),
         ("k ~ lognormal(m, 1); m ~ flat()", "above 0"),
+        ("c(1, 2) + sum(k) ~ multinomial(p); p ~ dirichlet(1, 1)", "one column before ~"),
         ("y ~ normal(m * g, 1); m ~ flat()", "holds labels"),
         ('y ~ normal(m * (g == "w"), 1); m ~ flat()', 'never "w"'),
         ("y ~ normal(m[g], 1); m ~ flat()", "has no groups"),

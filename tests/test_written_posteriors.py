@@ -189,13 +189,15 @@ def test_supports_that_depend_on_parameters():
         "y ~ normal(2, 1 / sqrt(t)); t ~ gamma(2, 3)",
     ],
 )
-def test_closed_forms_agree_with_sampling(text):
+def test_closed_forms_agree_with_sampling(text, monkeypatch):
     model = tc.model(
         text, {"k": [3, 0, 4, 8, 2, 5], "y": [1.2, 0.4, 2, 3.3, 1, 2.9], "g": list("aabbbc")}
     )
-    exact, sampled = model.posterior("exact"), model.posterior("gibbs")
+    exact = model.posterior("exact")
+    monkeypatch.setattr(methods, "exact", lambda *_: None)
+    assert not model.bayes.distributions
     agrees(
-        sampled,
+        model.bayes,
         None,
         {name: (row["mean"], row["sd"]) for name, row in exact.coefficients.iterrows()},
     )
@@ -220,12 +222,26 @@ def test_improper_posteriors_are_refused(text):
 
 def test_a_run_cut_short_says_so(monkeypatch):
     monkeypatch.setattr(methods, "EFFORT_LIMIT", 0)
-    monkeypatch.setattr(methods, "LEAST_ESS", 10_000)  # More than the first run can give.
-    model = tc.model(CENTRED, {"y": Y, "se": SE, "school": list("ABCDEFGH")}, method="metropolis")
+    monkeypatch.setattr(methods, "LEAST_ESS", 100_000)  # More than the first run can give.
+    model = tc.model("y ~ normal(m, se); m ~ cauchy(0, 5)", {"y": Y, "se": SE}, method="metropolis")
     with pytest.warns(tc.TercetWarning, match="not converged"):
         _ = model.bayes.coefficients
     assert not model.bayes.converged and "not converged" in str(model)
     assert model.to_dict()["bayes"]["unconverged"]
+
+
+def test_jeffreys_prior_for_a_rate_with_exposures():
+    data = {"k": [3, 0, 4], "days": [2, 1, 6]}
+    model = tc.model("k ~ poisson(mu); mu = days * rate / 7; rate ~ jeffreys()", data)
+    ends = model.bayes.coefficients.loc["rate", ["lower", "upper"]]
+    assert list(ends) == approx(stats.gamma.interval(0.95, 7.5, scale=7 / 9))
+
+
+def test_draws_reach_arviz():
+    bayes = tc.model("k ~ multinomial(p); p ~ dirichlet(1, 1, 1)", {"k": [10, 5, 0]}).bayes
+    posterior = bayes.to_arviz().posterior
+    assert posterior["p[1]"].dims == ("chain", "draw")
+    assert (posterior["p[1]"].to_numpy() == bayes.draws["p[1]"]).all()
 
 
 def test_one_seed_gives_one_result_in_any_order():

@@ -57,7 +57,6 @@ def time_library():
             repeat(lambda likelihood: likelihood.coefficients, prepare=fitted)
         case "screen":
             genes = list(frame.columns.drop("treatment"))
-            frame = frame.copy()  # In one block, as the statsmodels loop has its responses.
             repeat(lambda _: tc.screen(FORMULA, frame, responses=genes, family=FAMILY).table)
         case "power":
             repeat(lambda fit: tc.power(fit, effect=4, repeats=50).power, prepare=fit)

@@ -1,5 +1,6 @@
 """One design, thousands of responses, three answers each."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -239,6 +240,16 @@ def _table(job: _Job, model: Model, found: _Found, names: pd.Index, adjust: str)
     return pd.DataFrame(typed, copy=False).set_axis(index)
 
 
+def _name_rows(found: _Found, given: Responses, rows: Indices) -> None:
+    """Each piece of work has only the rows used, which it numbers from 1."""
+    for j in np.flatnonzero(found.reason):
+        found.reason[j] = re.sub(
+            r"\brow (\d+) of the table\b",
+            lambda cited: given.place(rows[min(int(cited[1]), len(rows)) - 1]),
+            found.reason[j],
+        )
+
+
 def _notes(found: _Found, rows: int, families: tuple[str, ...]) -> Iterator[str]:
     failed = found.reason.astype(bool)
     if failed.any():
@@ -317,6 +328,7 @@ def screen(
         found = _Found(job, len(y))
         for at, part in zip(pieces, run_tasks(tasks, executor, "Screening"), strict=True):
             found.put(at, part)
+    _name_rows(found, given, model.frame.rows)
     found.reason[list(reasons)] = list(reasons.values())
     families = tuple(sorted(set(found.family) - {""}))
     notes = (*model.warnings, *given.notes, *_notes(found, model.n, families))

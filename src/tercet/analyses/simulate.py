@@ -140,6 +140,8 @@ def coverage(fit: Fit, repeats: int, truth: Truth, seed: int | None) -> Coverage
         for name, effects in model.group_parameters.items()
         if name in known and (abs(known[name]) > 1 - 1e-9 if effects[1:] else not known[name])
     ]
+    if model.phylogeny and known.get("lambda", 0.5) * (1 - known.get("lambda", 0.5)) < 1e-9:
+        edges.append("lambda")
     notes = [
         f"The true {name} is at the edge of its range, which an equal-tailed credible interval "
         "never holds. Try another value with truth={...}."

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tercet.analyses.compare import Comparison
 from tercet.analyses.written import WrittenModel
-from tercet.answers.answer import TEST_COLUMNS, lazy
+from tercet.answers.answer import TEST_COLUMNS, lazy, make_table
 from tercet.answers.posteriors import NO_EVIDENCE
 from tercet.answers.written.bayes import bayes_factor
 from tercet.engines.posterior import Evidence
@@ -83,6 +83,12 @@ class WrittenComparison(Comparison):
     @lazy
     def tests(self) -> pd.DataFrame:
         return pd.DataFrame([], columns=["smaller", "larger", *TEST_COLUMNS])
+
+    @lazy
+    def loo(self) -> pd.DataFrame:
+        """NaN: leaving rows out is for formula fits."""
+        columns = ["elpd_loo", "elpd_diff", "elpd_diff_se"]
+        return make_table(dict.fromkeys(self._names, ()), columns)
 
     def _warnings(self) -> Iterator[str]:
         yield from self._row_notes

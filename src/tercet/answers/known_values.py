@@ -14,6 +14,7 @@ from tercet.engines.problem import Estimate
 from tercet.errors import InputError
 from tercet.inputs.quantities import chosen_from
 from tercet.models.model import Model
+from tercet.models.phylogeny import SD, Phylogeny
 
 
 def printed_values(model: Model, at: Estimate) -> dict[str, float]:
@@ -45,8 +46,6 @@ def with_values(model: Model, at: Estimate, truth: Mapping[str, float]) -> Estim
             raise InputError("The true df must be at least 2.")
         extra = np.array([1 / values["df"]])
     at = replace(at, coefficients=coefficients, extra=extra)
-    if model.phylogeny and truth.keys() & {*model.phylogeny.parameters}:
-        raise InputError("A tree's own parameters stay at their estimates. Leave them out.")
     if (spread := model.family.dispersion) and spread in truth:
         if not values[spread] > 0:
             raise InputError(f"The true value of {spread} must be above zero.")
@@ -61,7 +60,24 @@ def with_values(model: Model, at: Estimate, truth: Mapping[str, float]) -> Estim
         at = replace(at, dispersion=dispersion, factor=factor)
     if truth.keys() & model.group_parameters.keys():
         at = replace(at, factor=_factor(model, values, at.factor))
+    if (tree := model.phylogeny) and truth.keys() & {*tree.parameters}:
+        factor, last = at.factor.copy(), np.arange(-tree.effects, 0)
+        factor[last, last] = _tree_entries(tree, values, at.dispersion)
+        at = replace(at, factor=factor)
     return at
+
+
+def _tree_entries(tree: Phylogeny, values: dict[str, float], dispersion: float) -> Array:
+    """The inverse of `Phylogeny.printed`."""
+    own = {name: float(np.nan_to_num(values[name])) for name in tree.parameters}
+    for name, value in own.items():
+        if value < 0 or (name == "lambda" and value > 1):
+            span = "between 0 and 1" if name == "lambda" else "zero or more"
+            raise InputError(f"The true value of {name} must be {span}.")
+    share = 1 / (1 + own["alpha"] * tree.height) if "alpha" in own else own.get("lambda", 1.0)
+    if tree.angled:
+        return dispersion * np.arcsin(np.sqrt([share]))
+    return own[SD] * np.sqrt([share, 1 - share])[: tree.effects]
 
 
 def _factor(model: Model, values: dict[str, float], before: Array) -> Array:

@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tercet.arrays import Array
+from tercet.arrays import Array, Indices
 from tercet.errors import InputError
 from tercet.inputs.cells import listing, quote
 from tercet.inputs.columns import Labels, Numbers
@@ -30,29 +30,70 @@ class Responses:
     labelled: dict[int, Labels] = field(default_factory=dict)  # Such as yes and no.
     unreadable: dict[int, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    samples: Sequence[str] = ()  # A second table's column for each row.
+
+    def place(self, row: int) -> str:
+        """Where the user finds a response's value for this row."""
+        return f"sample {quote(self.samples[row])}" if self.samples else self.table.row_name(row)
+
+
+def _in_formula(names: Iterable[str], formula: str) -> set[str]:
+    return {
+        name
+        for name in names
+        if name in formula and re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula)
+    }
+
+
+def _matching(pattern: str, names: Sequence[str], used: set[str]) -> list[str]:
+    matches = filter(re.compile(translate(pattern)).match, names)
+    return [name for name in matches if name not in used]
+
+
+def _plain_numbers(frame: pd.DataFrame, at: Indices) -> Array | None:
+    """Columns × rows, if all these columns are NumPy numbers.
+
+    read_csv gives each column a block of its own. Every public way to join them costs 25 µs for
+    each block, over ten times the cost of analysing it, so this reads pandas' blocks directly.
+    """
+    manager = frame._mgr
+    blocks, numbers = manager.blocks, manager.blknos[at]
+    used = np.flatnonzero(np.bincount(numbers))
+    parts = [blocks[k].values for k in used.tolist()]
+    if not all(isinstance(t, np.dtype) and t.kind in "fiu" for t in {x.dtype for x in parts}):
+        return None
+    starts = np.zeros(len(blocks), np.intp)
+    starts[used[1:]] = np.fromiter(map(len, parts), np.intp).cumsum()[:-1]
+    return np.concatenate(parts, dtype=float)[starts[numbers] + manager.blklocs[at]]
+
+
+def _in_one_step(frame: pd.DataFrame, wanted: list[Any], formula: str) -> Responses | None:
+    """Thousands of columns of numbers. None leaves anything else to be read column by column."""
+    labels = frame.columns
+    if not labels.is_unique:
+        return None
+    if len(wanted) == 1 and isinstance(wanted[0], str) and wanted[0] not in labels:
+        names = [name for name in labels.tolist() if isinstance(name, str)]
+        wanted = _matching(wanted[0], names, _in_formula(names, formula))
+    at = labels.get_indexer(pd.Index(wanted, dtype=object))
+    chosen = np.bincount(at[at >= 0], minlength=len(labels)) > 0
+    if not 0 < chosen.sum() == len(at) < len(labels):
+        return None
+    if (values := _plain_numbers(frame, at)) is None:
+        return None
+    return Responses(read_table(frame.iloc[:, ~chosen]), labels[at], values)
 
 
 def _named_columns(data: Any, wanted: list[Any], formula: str) -> Responses:
-    if isinstance(data, pd.DataFrame) and data.columns.is_unique:  # Read thousands in one step.
-        at = data.columns.get_indexer(pd.Index(wanted, dtype=object))
-        chosen = np.bincount(at[at >= 0], minlength=data.shape[1]) > 0
-        if chosen.sum() == len(at) and not chosen.all():
-            values = data.iloc[:, at].to_numpy()
-            if values.dtype.kind in "fiu":
-                rest = read_table(data.iloc[:, ~chosen])
-                return Responses(rest, data.columns[at], np.asarray(values.T, float))
+    if isinstance(data, pd.DataFrame) and (quick := _in_one_step(data, wanted, formula)):
+        return quick
     table = read_table(data)
     known, names = set(table.names), dict[str, None]()
-    used = {
-        n
-        for n in known
-        if n in formula and re.search(rf"(?<![\w.]){re.escape(n)}(?![\w.])", formula)
-    }
+    used = _in_formula(known, formula)
     for name in map(str, wanted):
         if name in used:
             raise InputError(f"{quote(name)} is in the formula, so it cannot be a response too.")
-        matches = [name] if name in known else [n for n in table.names if fnmatchcase(n, name)]
-        matches = [match for match in matches if match not in used]
+        matches = [name] if name in known else _matching(name, table.names, used)
         if not matches:
             table.column(name)  # Raises, with the nearest names.
         names |= dict.fromkeys(matches or [name])
@@ -149,7 +190,7 @@ def _rows_of_matrix(table: Table, given: Any, sample: str | None) -> Responses:
         repeated = listing([*map(str, names[names.duplicated()].unique())], limit=4)
         notes.append(f"Some responses share a name ({repeated}). Each has its own row.")
     values = np.column_stack([column.values for column in columns])
-    return Responses(table, names, values, {}, unreadable, tuple(notes))
+    return Responses(table, names, values, {}, unreadable, tuple(notes), samples)
 
 
 def _is_path(text: str) -> bool:

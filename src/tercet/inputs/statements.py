@@ -9,7 +9,12 @@ from tercet.inputs.expressions import MAX_LENGTH, Node, Unreadable, parse, point
 
 _QUOTED = r"""`[^`\n]*`|"[^"\n]*"|'[^'\n]*'"""
 _COMMENT = re.compile(rf"({_QUOTED})|#[^\n]*")
-_MARK = re.compile(rf"{_QUOTED}|[<>=!]=|<-|[-+*/^,]\s*\n|[()\[\]~∼˜=;\n]")
+_MARK = re.compile(rf"{_QUOTED}|[<>=!]=|<-|[-+*/^,]\s*\n|[()\[\]~∼˜=;,\n]")
+# As in "Statistical Rethinking", and as in dirichlet([1, 1]). Their groups are passed over.
+_WRAPPERS = (
+    re.compile(r"\A\s*(alist\s*\().*(\))\s*\Z", re.DOTALL),
+    re.compile(r"(?i:dirichlet|multinomial|categorical)\(\s*(\[)[^\[\]]*(\])"),
+)
 _NEXT_DISTRIBUTION = re.compile(r"[^);\n]*~")
 _SIGNS = {"~": "~", "∼": "~", "˜": "~", "=": "=", "<-": "="}
 
@@ -53,10 +58,19 @@ def _spans(text: str) -> Iterator[tuple[int, re.Match[str] | None, int]]:
             sign = mark
         # A ~ on the next line shows that a bracket was left open by mistake.
         unclosed = found.endswith("\n") and _NEXT_DISTRIBUTION.match(text, mark.end())
-        if (found in ";\n" and depth <= 0) or unclosed:
-            yield start, sign, mark.end() - 1
+        ended = found[0] in ",;\n" and depth <= 0
+        if ended or unclosed:
+            yield start, sign, mark.start() if ended else mark.end() - 1
             start, depth, sign = mark.end(), 0, None
     yield start, sign, len(text)
+
+
+def _unwrapped(found: re.Match[str]) -> str:
+    """The match with spaces for its groups, so that every column stays where it was."""
+    text = list(found[0])
+    for start, end in map(found.span, (1, 2)):
+        text[start - found.start() : end - found.start()] = " " * (end - start)
+    return "".join(text)
 
 
 def parse_model(text: str, known: Iterable[str] = ()) -> list[Statement]:
@@ -68,6 +82,8 @@ def parse_model(text: str, known: Iterable[str] = ()) -> list[Statement]:
     # Line 1 is the first line that is written, as after an opening triple quote.
     source = re.sub(r"\A[ \t]*\n", "", re.sub(r"\r\n?", "\n", text))
     code = _COMMENT.sub(lambda found: found[1] or " " * len(found[0]), source)
+    for wrapper in _WRAPPERS:
+        code = wrapper.sub(_unwrapped, code)
     known = list(known)
 
     def side(start: int, end: int) -> Node:

@@ -12,7 +12,7 @@ from tercet.answers.record import FrequentistRecord
 from tercet.answers.references import ChiSquare, EstimatedVariance, Reference, floored
 from tercet.answers.written.likelihood import WrittenLikelihood
 from tercet.arrays import Array, Mask
-from tercet.models.written.tape import Tape, reach
+from tercet.models.written.tape import Tape, Value, reach
 from tercet.progress import announce
 
 
@@ -55,7 +55,9 @@ class WrittenFrequentist:
         spread, centre = set[int](), set[int]()
         for seen in self._observations:
             law = seen.law
-            if law.spread is not None:
+            if law.name == "gamma":
+                spread |= self._gamma_dispersions(*seen.arguments)
+            elif law.spread is not None:
                 spread |= reach([seen.arguments[law.spread]])
             elif law.name in ("beta", "beta_binomial"):  # Either shape sets both; count one.
                 shapes = reach(seen.arguments[-2:])
@@ -63,6 +65,16 @@ class WrittenFrequentist:
             if law.location is not None:
                 centre |= reach([seen.arguments[law.location]])
         return np.isin(self._maximum.moving, list(spread - centre))
+
+    def _gamma_dispersions(self, shape: Value, rate: Value) -> set[int]:
+        """A mean may enter the shape too, as in gamma(mu^2 / sd^2, mu / sd^2)."""
+        if len(shaping := reach([shape])) < 2:
+            return set(shaping)
+        scaled, best = self._maximum.locals[0]
+        steps = np.vstack([best.x, best.x + 0.1 * np.eye(len(best.x))])
+        means = Tape(shape / rate)(np.array([scaled.point(z) for z in steps]))[0]
+        idle = self._maximum.moving[np.abs(means[1:] / means[0] - 1).max(axis=1) < 1e-12]
+        return {*idle.tolist()} & shaping or set(sorted(reach([rate]) - shaping)[:1])
 
     @property
     def _spare(self) -> float:

@@ -217,6 +217,12 @@ class WrittenLikelihood(Criteria):
                 "The likelihood has separate peaks of similar height. Estimates are at the "
                 "highest, and intervals span them all."
             )
+        if maximum.twins and maximum.regular:
+            notes.append(
+                "Quite different values fit exactly as well, as when a curve's top and bottom swap "
+                "and its slope changes sign. Estimates and intervals are for the version that the "
+                "priors favour."
+            )
         return notes
 
     @lazy

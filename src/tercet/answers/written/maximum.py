@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from tercet.answers.written.shares import Share, share_of
 from tercet.arrays import Array, Indices, Mask
 from tercet.engines.bare.newton import Peak, covariance_root, curvature, distances_to_fall, search
 from tercet.engines.optimise import Optimum, positive_inverse
-from tercet.engines.profile import Profile
+from tercet.engines.profile import FAR, Profile
 from tercet.engines.sampler import stream
 from tercet.errors import InputError
 from tercet.models.written.graph import from_link
@@ -73,6 +74,11 @@ class Quantity:
     scale: float
     lower: float = -math.inf
     upper: float = math.inf
+    slack: float = 0.0  # The SD of the spring that ties a definition to its coordinate.
+
+    @property
+    def top(self) -> float:
+        return self.profile.best.value
 
     def _value(self, z: float) -> float:
         return float(from_link(self.origin + self.scale * z, self.lower, self.upper)[0])
@@ -82,9 +88,24 @@ class Quantity:
             return math.inf
         return max(side * self.profile.centre, 0) + _EDGE / self.scale
 
+    @cached_property
+    def _ridge(self) -> bool:
+        """Whether it is level far to both sides. Following such a ridge ends only in overflow."""
+        far = (self.profile.at(z).value for z in (-3.0, 3.0, -20.0, 20.0))
+        return self.profile.flat and all(value > self.top - 1e-7 for value in far)
+
     def bound(self, side: int, drop: float) -> float:
+        if self._ridge:
+            return (self.lower, self.upper)[side > 0]
         limit = self._limit(side)
         z = self.profile.bound(side, drop, limit)
+        # On a level stretch the slope is rounding error, and the search can stall short of any fall.
+        if self.profile.flat and side * z < limit:
+            further = (self.profile.at(at).value for at in (z, side * min(limit, FAR)))
+            if all(value > self.top - drop / 2 for value in further):
+                z = side * limit
+        if abs(z) * self.scale < 1.1 * self.slack * math.sqrt(2 * drop):
+            return self.origin  # Only the spring gave: the value is at the end of its range.
         return (self.lower, self.upper)[side > 0] if side * z >= limit else self._value(z)
 
     def at(self, value: float) -> float:
@@ -110,10 +131,10 @@ class Maximum:
             np.arange(self.graph.size), list(reach([self.graph.log_likelihood]))
         )
         self.moving = np.flatnonzero(self.free)
-        self._quantities: dict[str, list[Quantity]] = {}
+        self._quantities: dict[str, list[Quantity | Share]] = {}
 
     @cached_property
-    def peaks(self) -> list[Peak]:
+    def _found(self) -> list[Peak]:
         rng, space = stream(self.seed, "maximum"), self.space
         if not len(self.moving):
             x = np.zeros((1, self.graph.size))
@@ -122,6 +143,21 @@ class Maximum:
         if not (peaks := search(self.tape, pool, space.logarithmic, rng, free=self.free)):
             raise impossible()
         return peaks
+
+    @cached_property
+    def twins(self) -> list[Peak]:
+        """Peaks as high as the best, by a symmetry of the model, which the priors disfavour."""
+        first = self._found[0]
+        tied = [peak for peak in self._found if peak.converged and peak.value > first.value - 1e-6]
+        if len(tied) < 2:
+            return []
+        points = np.array([np.where(self.free, peak.x, first.x) for peak in tied])
+        priors = Tape(self.graph.log_prior).value(points)
+        return [peak for peak, prior in zip(tied, priors, strict=True) if prior < priors.max() - 1]
+
+    @cached_property
+    def peaks(self) -> list[Peak]:
+        return [peak for peak in self._found if all(peak is not twin for twin in self.twins)]
 
     @property
     def best(self) -> Peak:
@@ -232,7 +268,9 @@ class Maximum:
             self._tape_of(name)[1].gradient(scaled.point(z)[None])[1][0, self.moving] * scaled.scale
         )
 
-    def _quantity(self, name: str, scaled: Scaled, best: Optimum) -> Quantity:
+    def _quantity(self, name: str, scaled: Scaled, best: Optimum) -> Quantity | Share:
+        if share := share_of(self.graph, name, best.value):
+            return share
         if name in self.space.plain:
             j, lower, upper = self.space.plain[name]
             # A profile searches with more care where the variances are huge.
@@ -261,16 +299,16 @@ class Maximum:
             scaled.quadratic,
         )
         profile = Profile(tied, tied.optimum(np.append(best.x, 0.0)), np.eye(len(tied.scale))[-1])
-        return Quantity(profile, value, 3 * sd)
+        return Quantity(profile, value, 3 * sd, slack=0.01 * sd)
 
-    def quantities(self, name: str) -> list[Quantity]:
+    def quantities(self, name: str) -> list[Quantity | Share]:
         if name not in self._quantities:
             self._quantities[name] = [self._quantity(name, *local) for local in self.locals]
         return self._quantities[name]
 
     def bound(self, name: str, side: int, drop: float) -> float:
         """The furthest value on this side (±1) whose profile is within `drop` of the best."""
-        own = [(q, drop - self.best.value + q.profile.best.value) for q in self.quantities(name)]
+        own = [(q, drop - self.best.value + q.top) for q in self.quantities(name)]
         ends = [
             q.bound(side, max(left, 1e-9)) for k, (q, left) in enumerate(own) if left > 0 or not k
         ]

@@ -261,7 +261,12 @@ class Graph:
         return tuple(ends), mass
 
     def _jeffreys(self, line: Line) -> tuple[Law, tuple[float, ...]]:
-        found = [jeffreys(user.law, k) for user, k in self.program.uses_of(line.name) if user.law]
+        whole, scaled = (
+            [jeffreys(user.law, k) for user, k in self.program.uses_of(line.name, flag) if user.law]
+            for flag in (False, True)
+        )
+        # A power of x keeps its form when x is multiplied by data, as a rate is by an exposure.
+        found = scaled if all(one and one[0] is LAWS["jeffreys"] for one in scaled) else whole
         if not found or found[0] is None or any(other != found[0] for other in found):
             raise line.statement.error(
                 f"jeffreys() needs {line.name} to be a whole argument of one kind: a mean, an SD, "
@@ -418,6 +423,10 @@ class Graph:
         elif y is None:
             if isinstance(y := scope.number(left), Term):
                 raise line.statement.error("what stands before ~ here must depend on data alone.")
+            if size_of(y) not in (1, axis.size):
+                raise line.statement.error(
+                    "write one column before ~. For a multinomial, give it a row for each category."
+                )
             y = np.broadcast_to(y, axis.size)
         rest: Value = 0.0
         if law.name in ("multinomial", "categorical"):

@@ -116,6 +116,15 @@ def _beta_binomial(x: Value, n: Value, a: Value, b: Value) -> Value:
     return _log_choose(n, x) + excess + _xlog(x, a / (a + b)) + _xlog(n - x, b / (a + b))
 
 
+def _poisson(x: Value, rate: Value) -> Value:
+    return _xlog(x, rate) - rate - gammaln(x + 1)
+
+
+def _inflated_poisson(x: Value, p: Value, rate: Value) -> Value:
+    zero = np.log(p + (1 - p) * np.exp(-rate))
+    return apply(choose, x == 0, zero, log_complement(p) + _poisson(x, rate))
+
+
 def _poisson_draw(rng: np.random.Generator, rate: Array) -> Array:
     huge = rate > 1e15  # NumPy refuses these, which vague priors do give.
     return np.where(huge, np.round(rate), rng.poisson(np.where(huge, 0, rate)))
@@ -264,8 +273,15 @@ _LAWS = {
     ),
     "poisson": Law(
         arguments={"rate": "rate"},
-        log_density=lambda x, rate: _xlog(x, rate) - rate - gammaln(x + 1),
+        log_density=_poisson,
         draw=_poisson_draw,
+        support=_positive,
+        discrete=True,
+    ),
+    "zero_inflated_poisson": Law(
+        arguments={"p": "chance", "rate": "rate"},
+        log_density=_inflated_poisson,
+        draw=lambda rng, p, rate: _poisson_draw(rng, rate) * rng.binomial(1, 1 - p),
         support=_positive,
         discrete=True,
     ),
@@ -322,6 +338,7 @@ _SPELLINGS = {name.replace("_", ""): name for name in LAWS} | {
         "bernoulli": "bern",
         "binomial": "binom",
         "poisson": "pois",
+        "zero_inflated_poisson": "zipois zip",
         "negbin": "negativebinomial negbinomial gampois",
         "geometric": "geom",
         "multinomial": "multinom",
@@ -345,9 +362,9 @@ def jeffreys(law: Law, argument: int) -> tuple[Law, tuple[float, ...]] | None:
         return LAWS["dirichlet"], (0.5,)
     if law.name == "poisson":
         return LAWS["jeffreys"], (-0.5,)
-    name = list(law.arguments)[argument]
+    name = list(law.arguments)[argument] if not law.discrete else ""
     if name in ("sd", "sdlog", "scale", "rate"):
         return LAWS["jeffreys"], (-1.0,)
-    if name in ("mean", "meanlog", "location") and not law.discrete:
+    if name in ("mean", "meanlog", "location"):
         return LAWS["flat"], ()
     return None

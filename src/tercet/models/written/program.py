@@ -1,6 +1,6 @@
 """What each name of a written model is: data, a parameter or a definition."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -10,13 +10,13 @@ import numpy as np
 
 from tercet.arrays import Array, Indices
 from tercet.errors import InputError
-from tercet.inputs.evaluate import CONSTANTS, bind
+from tercet.inputs.evaluate import CONSTANTS
 from tercet.inputs.expressions import (
     Call,
+    Chain,
     Index,
     Name,
     Node,
-    Number,
     children,
     listing,
     nearest,
@@ -24,21 +24,12 @@ from tercet.inputs.expressions import (
 )
 from tercet.inputs.statements import Statement, parse_model
 from tercet.models.written.columns import Column, appended, read_column, read_tables
-from tercet.models.written.laws import LAWS, Law, find_law
+from tercet.models.written.laws import LAWS, Law
+from tercet.models.written.spellings import read_distribution
 
 ROW_INDICES = ("i", "j", "row")  # Unless they are columns, y[i] means y, and a[i] one a per row.
 LINKS = {"log": "exp", "logit": "inv_logit", "probit": "pnorm"}
 SUMMARIES = ("mean", "sd", "sum", "min", "max")
-_ARGUMENT_NAMES = {
-    "mu": ("mean", "meanlog", "location"),
-    "sigma": ("sd", "sdlog", "scale"),
-    "nu": ("df",),
-    "size": ("n",),
-    "prob": ("p",),
-    "lambda": ("rate",),
-    "alpha": ("a", "shape"),
-    "beta": ("b",),
-}
 _DEEPEST = 100
 
 
@@ -54,41 +45,6 @@ class Line:
     @property
     def nodes(self) -> tuple[Node, ...]:
         return (*self.arguments, *self.bounds.values())
-
-
-def _distribution(statement: Statement) -> tuple[Law, tuple[Node, ...], dict[str, Node]]:
-    call = statement.right
-    if isinstance(call, Name) and find_law(call.name):
-        call = Call(call.name, (), (), text=call.text, start=call.start)
-    if not isinstance(call, Call):
-        raise statement.error(
-            "a distribution such as normal(mu, sigma) should follow ~. Use = for arithmetic.", call
-        )
-    if (law := find_law(call.function)) is None:
-        match = nearest(call.function, LAWS)
-        advice = f"Did you mean {match}?" if match else f"There are {listing(LAWS, limit=40)}."
-        raise statement.error(f'there is no distribution "{call.function}". {advice}', call)
-    given = call.arguments
-    if law.name in ("dirichlet", "multinomial", "categorical") and given and not call.keywords:
-        return law, given, {}
-    centred = given and isinstance(given[0], Number) and given[0].value == 0
-    if law.name in ("half_normal", "half_cauchy") and len(given) == 2 and centred:
-        given = given[1:]
-    keywords, bounds = [], {}
-    for key, node in call.keywords:
-        if key in ("lower", "upper") and law.name != "uniform":
-            bounds[key] = node
-        else:
-            others = {"lower": ("min",), "upper": ("max",), **_ARGUMENT_NAMES}.get(key, ())
-            keywords.append((next((n for n in others if n in law.arguments), key), node))
-    call = replace(call, arguments=given, keywords=tuple(keywords))
-    try:
-        bound = bind(call, *law.arguments, required=len(law.arguments))
-    except InputError:
-        raise statement.error(f"write this as {law.usage}.", call) from None
-    if bounds and law.discrete:
-        raise statement.error("only continuous distributions take lower= and upper=.", call)
-    return law, tuple(bound[name] for name in law.arguments), bounds
 
 
 def _target(left: Node) -> tuple[str, str | None] | None:
@@ -192,14 +148,27 @@ class Program:
                 found.add(name)
         return found
 
-    def uses_of(self, name: str) -> Iterator[tuple[Line, int]]:
-        """Each line that has this parameter as a whole argument, and which argument."""
+    def _without_data_factors(self, node: Node) -> Node:
+        """rate, from rate * hours / 24."""
+        if isinstance(node, Chain) and {*node.operators} <= {"*", "/"}:
+            unknown = [
+                (operator, operand)
+                for operator, operand in (("*", node.operands[0]), *node.steps())
+                if any(n.name in self.named for n in names_in([operand]))
+            ]
+            if len(unknown) == 1 and unknown[0][0] == "*":
+                return unknown[0][1]
+        return node
+
+    def uses_of(self, name: str, scaled: bool = False) -> Iterator[tuple[Line, int]]:
+        """Each line that has this parameter as a whole argument, or `scaled` by data, and which."""
         for line in (*self.observed, *self.named.values()):
             for position, node in enumerate(line.arguments):
+                node = self._without_data_factors(node) if scaled else node
                 node = node.target if isinstance(node, Index) else node
                 if isinstance(node, Name) and node.name == name:
                     if line.law is None:
-                        yield from self.uses_of(line.name)
+                        yield from self.uses_of(line.name, scaled)
                     elif len(line.arguments) == len(line.law.arguments):
                         yield line, position
                     elif (
@@ -299,9 +268,19 @@ def _depth(node: Node) -> int:
     return 1 + max(map(_depth, children(node)), default=0)
 
 
+def _one_name_each(statement: Statement, data: Container[str]) -> list[Statement]:
+    """c(a, b) ~ normal(0, 1) is a prior for a and another for b."""
+    match statement.left:
+        case Call("c", names, ()) if names and all(
+            _target(name) and name.text not in data for name in names
+        ):
+            return [replace(statement, left=name) for name in names]
+    return [statement]
+
+
 def read_program(text: str, data: Any) -> Program:
     tables = read_tables(data)
-    statements = parse_model(text, tables)
+    statements = [one for each in parse_model(text, tables) for one in _one_name_each(each, tables)]
     named: dict[str, Line] = {}
     observed: list[Line] = []
 
@@ -318,7 +297,7 @@ def read_program(text: str, data: Any) -> Program:
     definitions = set(named)
     for statement in (s for s in statements if s.sign == "~"):
         name, index = _target(statement.left) or (statement.left.text, None)
-        line = Line(statement, name, index, *_distribution(statement))
+        line = Line(statement, name, index, *read_distribution(statement))
         if name in tables or name in definitions or not _target(statement.left):
             if any(other.name == name for other in observed):
                 raise statement.error(f'"{name}" already has a distribution. Keep one.')

@@ -21,7 +21,7 @@ from tercet.models.written.tape import Term, Value, apply, choose, gather, joine
 _OF_ONE = {"inv_logit": special.expit, "lgamma": special.gammaln, "square": np.square}
 _OF_ONE |= dict.fromkeys(("plogis", "logistic", "invlogit", "expit", "sigmoid"), special.expit)
 _OF_ONE |= {"pnorm": special.ndtr, "qnorm": special.ndtri, "probit": special.ndtri}
-_OTHERS = ("ifelse", "pow", "c", "scale", *SUMMARIES)
+_OTHERS = ("ifelse", "pow", "offset", "c", "scale", *SUMMARIES)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -201,6 +201,8 @@ class Scope(Evaluator):
         if name == "scale":
             x = bind(node, "x")["x"]
             return (self.number(x) - self._summary("mean", x)) / self._summary("sd", x)
+        if name == "offset":
+            return self.number(bind(node, "x")["x"])
         if name == "pow":
             bound = bind(node, "x", "y", required=2)
             return self.apply(node, np.power, self.number(bound["x"]), self.number(bound["y"]))
