@@ -311,7 +311,3 @@ def test_editing_one_table_leaves_the_next_alone():
     second = tc.ttest("y ~ g", table(A, B)).frequentist.terms
     assert (second.index.name, second.columns.name) == (None, None)
     assert second["test"]["g"] == "Welch's t"
-        None,
-        None,
-        "Welch's t",
-    )
