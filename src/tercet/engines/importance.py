@@ -101,7 +101,9 @@ class Independent:
                 log_weights = log_weights * 0.7
             weights = np.exp(log_weights - log_weights.max())
             if _effective(log_weights) > 20:
-                proposal = fit_proposal(points, weights, _effective(log_weights), target.active)
+                proposal = fit_proposal(
+                    points, weights, _effective(log_weights), target.active, target.scales
+                )
                 sampler = Independent(target, proposal, self.seed)
         return best
 

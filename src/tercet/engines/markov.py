@@ -8,6 +8,7 @@ import numpy as np
 
 from tercet.arrays import Array
 from tercet.engines.density import SPREAD
+from tercet.engines.diagnostics import diagnose
 from tercet.engines.hamiltonian import ETA, POSITION, SCORE, STEP, VALUE, WEIGHT
 from tercet.engines.proposal import Proposal, fit_proposal
 from tercet.engines.sampler import CHAINS, Plan, Sample, log_mean_exp, stream
@@ -18,6 +19,7 @@ from tercet.engines.transitions import Run, Transitions
 
 # Transitions per chain in each round of warm-up. The first three refit the pseudo-data.
 ROUNDS = (25, 40, 60, 120, 60)
+WELL_KNOWN, LONGEST_ROUND = 120, 900
 MOST_EFFECT_DRAWS = 20_000_000
 
 
@@ -39,6 +41,7 @@ class Markov:
     positions: list[Array]
     tuning: Array
     roughness: float = 0.0  # The residual's variance given θ.
+    known: float = 0.0  # The least ESS of θ in the last round of warm-up.
 
     @property
     def target(self) -> Target:
@@ -55,6 +58,12 @@ class Markov:
                 sampler.positions[chain] = np.append(start[: target.size], 0.7 * noise)
         for number, length in enumerate(ROUNDS):
             sampler = sampler._warm(number, length)
+            # The evidence rests on the proposal for θ, so go on until that is well known.
+            while number == 3 and sampler.known < WELL_KNOWN and length < LONGEST_ROUND:
+                if CHAINS * length * sampler.transitions.cost(sampler.tuning[STEP], 2) > 2e9:
+                    break
+                length *= 2
+                sampler = sampler._warm(number, length)
         return sampler
 
     def _warm(self, number: int, length: int) -> "Markov":
@@ -83,7 +92,7 @@ class Markov:
             fitted = target.size
         if fitted and flat[:, :fitted].std(axis=0).min() > 0:
             effective = _effective_draws(points[..., :fitted])
-            proposal = fit_proposal(flat, np.ones(len(flat)), effective, fitted)
+            proposal = fit_proposal(flat, np.ones(len(flat)), effective, fitted, target.scales)
             proposal = proposal._replace(
                 up=proposal.up * _margin(target), down=proposal.down * _margin(target)
             )
@@ -101,8 +110,12 @@ class Markov:
         changes = np.concatenate([np.diff(r.residuals)[:, 0] for r in runs])
         changes = changes[np.isfinite(changes) & (changes != 0)]
         roughness = float(changes @ changes / 2 / max(len(changes), 1))
+        thetas = np.moveaxis(points[:, : length // 2 * 2, : target.scales], 2, 0)
+        known = float(diagnose(thetas, np.empty(0)).ess.min(initial=np.inf)) if number == 3 else 0.0
         tuning = np.exp(np.log(tunings).mean(axis=0))
-        return Markov(Transitions(target, proposal), self.seed, list(positions), tuning, roughness)
+        return Markov(
+            Transitions(target, proposal), self.seed, list(positions), tuning, roughness, known
+        )
 
     def samples(self) -> Iterator[tuple[Sample, float]]:
         transitions = self.transitions
@@ -138,7 +151,7 @@ class Markov:
     @property
     def plan(self) -> Plan:
         step = self.transitions.cost(self.tuning[STEP], 0)
-        wanted, affordable = max(3 * self.roughness, 4), max(2e9 / step, 4)
+        wanted, affordable = max(2 * self.roughness, 4), max(2e9 / step, 4)
         temperatures = 2 ** math.ceil(math.log2(min(wanted, affordable)))
         size = 2 ** int(np.clip(math.log2(6e6 / (temperatures * step)), 1, 7))
         return Plan(size, temperatures)

@@ -87,10 +87,13 @@ def _shrunk(values: Array, noise: float) -> Array:
     return values * np.maximum(1 - (noise / (np.abs(values) + 1e-300)) ** 2, 0)
 
 
-def fit_proposal(points: Array, weights: Array, effective: float, fitted: int) -> Proposal:
+def fit_proposal(
+    points: Array, weights: Array, effective: float, fitted: int, scales: int = 0
+) -> Proposal:
     """Match the first `fitted` coordinates of weighted points worth `effective` independent ones.
 
-    The others stay standard normal.
+    The others stay standard normal. The first `scales` are log scales, which have long tails when
+    they are vague, whether or not these points reached them.
     """
     size, points, weights = points.shape[1], points[:, :fitted], weights / weights.sum()
     noise = 1 / math.sqrt(effective)
@@ -118,6 +121,7 @@ def fit_proposal(points: Array, weights: Array, effective: float, fitted: int) -
     bend = np.maximum(
         np.arcsinh(np.sqrt(np.maximum(excess, 0)) / 2) / 0.7, 1.15 * np.abs(skew) / 2.1
     )
+    bend[:scales] = np.maximum(bend[:scales], np.minimum(0.6 * spreads[:scales], 0.4))
     bend = np.clip(bend, _LEAST_BEND, 1.2)
     total = width * bend / (2 * np.sinh(2.1 * bend))
     lean = np.clip(np.tanh(skew / 2) / np.tanh(2.1 * bend / 2), -0.95, 0.95)
