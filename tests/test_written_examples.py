@@ -267,6 +267,17 @@ def test_a_curved_ridge_leaves_the_other_parameter_its_interval():
     assert row(likelihood, "b", *ENDS) == approx(row(plain.likelihood, "log(P)", *ENDS), rel=1e-3)
 
 
+def test_kinetics_that_never_level_off_have_a_lower_bound_only():
+    s, v = np.arange(1, 7), np.array([0.9, 2.1, 2.8, 4.1, 5.0, 6.2])
+    text = "v ~ normal(V * s / (K + s), e); c(V, K, e) ~ half_normal(100)"
+    estimate, lower, upper = row(
+        tc.model(text, {"s": s, "v": v}).likelihood, "K", "estimate", *ENDS
+    )
+    squares = [np.linalg.lstsq(x[:, None], v)[1][0] for x in (s / (lower + s), s * 1.0)]
+    assert 6 * log(squares[0] / squares[1]) == approx(stats.chi2.ppf(0.95, 1), rel=1e-3)
+    assert estimate == upper == np.inf
+
+
 def test_compare_uses_shared_rows_and_exact_evidence():
     data = {"k": [2, 5, 3, 9, 4], "hours": [1, 2, 1, 3, None]}
     models = [tc.model(f"k ~ poisson({m}); r ~ gamma(2, 1)", data) for m in ("r", "r * hours")]

@@ -10,8 +10,9 @@ import pandas as pd
 
 from tercet.analyses.compare import Comparison
 from tercet.analyses.written import WrittenModel
-from tercet.answers.answer import TEST_COLUMNS, lazy, make_table
+from tercet.answers.answer import TEST_COLUMNS, lazy
 from tercet.answers.posteriors import NO_EVIDENCE
+from tercet.answers.record import ComparisonRecord
 from tercet.answers.written.bayes import bayes_factor
 from tercet.engines.posterior import Evidence
 from tercet.errors import InputError
@@ -84,11 +85,14 @@ class WrittenComparison(Comparison):
     def tests(self) -> pd.DataFrame:
         return pd.DataFrame([], columns=["smaller", "larger", *TEST_COLUMNS])
 
-    @lazy
+    @property
     def loo(self) -> pd.DataFrame:
-        """NaN: leaving rows out is for formula fits."""
-        columns = ["elpd_loo", "elpd_diff", "elpd_diff_se"]
-        return make_table(dict.fromkeys(self._names, ()), columns)
+        raise InputError("Leave-one-out is for results of fit(). Use the Bayes factors or AIC.")
+
+    @lazy
+    def record(self) -> ComparisonRecord:
+        notes = tuple(self.notes)
+        return ComparisonRecord(table=self.table, tests=self.tests, n=self.n, notes=notes)
 
     def _warnings(self) -> Iterator[str]:
         yield from self._row_notes

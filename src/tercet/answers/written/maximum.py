@@ -10,7 +10,7 @@ from tercet.answers.written.shares import Share, share_of
 from tercet.arrays import Array, Indices, Mask
 from tercet.engines.bare.newton import Peak, covariance_root, curvature, distances_to_fall, search
 from tercet.engines.optimise import Optimum, positive_inverse
-from tercet.engines.profile import FAR, Profile
+from tercet.engines.profile import Profile
 from tercet.engines.sampler import stream
 from tercet.errors import InputError
 from tercet.models.written.graph import from_link
@@ -38,6 +38,7 @@ class Scaled:
     scale: Array
     edges: Array  # ±1 where the maximum is at that end of a coordinate's range, else 0.
     quadratic: bool  # Whether the curvature at the peak describes its surroundings.
+    top: float  # The peak's height.
     patience: int = 1
 
     def fresh(self) -> "Scaled":
@@ -53,7 +54,9 @@ class Scaled:
 
     def __call__(self, x: Array) -> tuple[float, Array]:
         values, slopes = self.tape.gradient(self.point(x)[None])
-        return float(values[0]), slopes[0, self.moving] * self.scale
+        # Level with the peak, a slope is rounding error, and a profile that trusted it would stall.
+        fallen = not abs(values[0] - self.top) < 1e-8
+        return float(values[0]), slopes[0, self.moving] * self.scale * fallen
 
     def curvature(self, x: Array) -> Array:
         widths = np.ones(len(self.origin))
@@ -99,11 +102,6 @@ class Quantity:
             return (self.lower, self.upper)[side > 0]
         limit = self._limit(side)
         z = self.profile.bound(side, drop, limit)
-        # On a level stretch the slope is rounding error, and the search can stall short of any fall.
-        if self.profile.flat and side * z < limit:
-            further = (self.profile.at(at).value for at in (z, side * min(limit, FAR)))
-            if all(value > self.top - drop / 2 for value in further):
-                z = side * limit
         if abs(z) * self.scale < 1.1 * self.slack * math.sqrt(2 * drop):
             return self.origin  # Only the spring gave: the value is at the end of its range.
         return (self.lower, self.upper)[side > 0] if side * z >= limit else self._value(z)
@@ -221,7 +219,7 @@ class Maximum:
         widest = np.maximum(np.abs(peak.x[moving]), np.where(np.isfinite(fall), 10 * fall, 1.0))
         quadratic = bool(np.all(np.abs(falls - 0.5) < 0.3))
         scale = np.minimum(3 * sd, np.where(logs, 1.0, np.inf if quadratic else widest))
-        scaled = Scaled(self.tape, origin, moving, scale, edges, quadratic)
+        scaled = Scaled(self.tape, origin, moving, scale, edges, quadratic, peak.value)
         return scaled, scaled.optimum((peak.x - origin)[moving] / scale)
 
     @cached_property
@@ -297,6 +295,7 @@ class Maximum:
             np.append(scaled.scale, 3 * sd),
             np.append(scaled.edges, 0),
             scaled.quadratic,
+            scaled.top,
         )
         profile = Profile(tied, tied.optimum(np.append(best.x, 0.0)), np.eye(len(tied.scale))[-1])
         return Quantity(profile, value, 3 * sd, slack=0.01 * sd)
