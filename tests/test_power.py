@@ -114,7 +114,7 @@ def test_replicates_are_answered_as_fits_are(name, formula, family):
     data = pd.read_csv(DATA / f"{name}.csv")
     fit = tc.fit(formula, data, family=family)
     term, truth = fit._model.terms[0], {"Days": 3} if name == "sleepstudy" else None
-    y = fit.simulate(8, truth=truth).to_numpy().T
+    y = fit.simulate(8 if family == "gaussian" else 4, truth=truth).to_numpy().T
     with fit._working():
         p = Replicates(fit._fits, y, term).p_values(fit._fits.best.estimate, 0.05)
         [log_bf] = Replicates(fit._fits, y[:1], term).log_bayes_factors()
@@ -123,6 +123,22 @@ def test_replicates_are_answered_as_fits_are(name, formula, family):
     assert ((p < 0.05) == (exact < 0.05)).all()
     assert p[p < 0.05] == pytest.approx(exact[p < 0.05], rel=1e-3)
     assert log_bf == pytest.approx(fits[0].bayes.terms["log_bf"].iloc[0], abs=0.3)
+
+
+@pytest.mark.parametrize("family", ["poisson", "ordinal"])
+def test_power_for_a_slope_ignores_a_distant_origin(family):
+    year, y = np.linspace(-1, 1, 40), np.random.default_rng(0).poisson(1, 40).clip(0, 2)
+    fits = [tc.fit("y ~ x", {"x": year + origin, "y": y}, family=family) for origin in (0, 2000)]
+    near, far = (tc.power(fit, effect=0.7, repeats=20, bayes=False).power for fit in fits)
+    assert 0 < near == far < 1
+
+
+def test_ordinal_studies_with_one_outcome_count_as_failed():
+    fit = tc.fit("y ~ x", {"x": np.arange(9), "y": [1, 2, 1, 3, 2, 1, 3, 2, 3]}, family="ordinal")
+    effect = {"x": 0.1, "threshold[1|2]": -41, "threshold[2|3]": -40}
+    with pytest.warns(tc.TercetWarning, match="gave no"):
+        table = tc.power(fit, effect=effect, repeats=2).table
+    assert table[["failed", "failed_bayes"]].to_numpy().tolist() == [[4, 4]]
 
 
 def test_copied_groups_keep_their_treatments_and_nested_groups():

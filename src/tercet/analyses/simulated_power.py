@@ -184,9 +184,20 @@ def _grid(choices: dict[str, list[Any]]) -> list[dict[str, Any]]:
 
 def _truth(fit: Fit, stated: dict[str, float]) -> Estimate:
     try:
-        return true_estimate(fit, stated or None)
+        at = true_estimate(fit, stated or None)
     except InputError as refusal:  # The option has another name here.
         raise InputError(re.sub(r"truth=\{.*", "effect={...}.", str(refusal))) from None
+    # A new slope for year, with the old intercept at year 0, would move every row's mean far away.
+    model, predictors = fit._model, fit._model.design.predictors
+    fitted = printed_values(model, fit._fits.best.estimate)
+    shift = sum(
+        (stated[name] - fitted[name]) * column.mean()
+        for name, column in zip(predictors.column_names, predictors.matrix, strict=True)
+        if name in stated and not column.min() <= 0 <= column.max()
+    )
+    levels = {name: fitted[name] + shift for name in fitted if name.startswith("threshold[")}
+    levels |= {"Intercept": fitted["Intercept"] - shift} if "Intercept" in fitted else {}
+    return with_values(model, at, levels) if shift and not levels.keys() & stated.keys() else at
 
 
 def _carried_over(old: Model, at: Estimate, new: Model, rows: Array) -> Estimate:

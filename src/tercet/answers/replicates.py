@@ -37,6 +37,8 @@ class Replicates:
         self.usable = np.isfinite(y).all(axis=1) & y.any(axis=1)
         if self.model.response.success:
             self.usable &= (y < self.model.response.size).any(axis=1)
+        if self.model.response.categories:
+            self.usable &= np.ptp(y, axis=1) > 0
         route = batch_route(self.model)
         self.batch = route(self.model, y[self.usable]) if route and self.usable.any() else None
 
