@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
-from support import DATA, cases, fit_case, fitted, r_name, table
+from support import DATA, cases, fit_case, fitted, r_name
 
 import tercet as tc
 

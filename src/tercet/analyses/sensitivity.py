@@ -109,8 +109,7 @@ class Sensitivity(Shown):
             name
             for name, table in self._coefficients.items()
             if not name.removeprefix(PREFIX).startswith(("Intercept", "threshold["))
-            and (table["median"] - table["median"][1.0]).abs().max()
-            > (table["upper"][1.0] - table["lower"][1.0]) / 4
+            and np.ptp(table["median"]) > (table["upper"][1.0] - table["lower"][1.0]) / 4
         )
         steady = all(len(set(each)) == 1 for each in conclusions.values())
         notes = [self._why_not, *(note for bayes in self._answers for note in bayes.notes)]

@@ -125,36 +125,46 @@ class RatioTests:
         singular = np.abs(larger.estimate.factor.diagonal()).min() <= 1e-4
         return not (singular and response.success and response.size.max() == 1)
 
+    def _large_sample(self, larger: Fitted, tested: Array) -> Reference:
+        """The reference that allows for estimated variances, but not for few events."""
+        df, n = len(tested), self.model.n
+        if self.family.quasi:
+            return Fisher(df, self.spare)
+        if not self.model.mixed:
+            dispersed = self.family.dispersion
+            return EstimatedVariance(df, n - larger.rank, n) if dispersed else ChiSquare(df)
+        if id(larger) not in self._working:
+            problem = self.fits.problem_of(larger)
+            assert isinstance(problem, GeneralisedProblem)
+            self._working[id(larger)] = WorkingModel(problem, larger.estimate)
+        working = self._working[id(larger)]
+        found = working.replication(tested)
+        if self.family.dispersion and found.df_error > n - larger.rank:
+            found = replace(found, units=n, df_error=n - larger.rank, ratio=1.0)
+        if found.df_error > 1e4:
+            return ChiSquare(df)
+        plain = EstimatedVariance(df, found.df_error, found.units, found.ratio)
+        if not self._spends_on_slopes(larger):
+            return plain
+        # The groups' slopes act as covariates of their intercepts, and spend df as those do.
+        left = max(found.df_error * working.kenward_roger.share_left(tested), 0.5)
+        return plain_unless_liberal(plain, replace(plain, df_error=left))
+
     def reference(
         self, larger: Fitted, tested: Array, null: Array, shared: bool = False
     ) -> Reference:
         """For the hypothesis that these rows, times the larger fit's coefficients, are zero."""
-        df, n = len(tested), self.model.n
-        if self.family.quasi:
-            return Fisher(df, self.spare)
-        if self.model.mixed:
-            if id(larger) not in self._working:
-                problem = self.fits.problem_of(larger)
-                assert isinstance(problem, GeneralisedProblem)
-                self._working[id(larger)] = WorkingModel(problem, larger.estimate)
-            working = self._working[id(larger)]
-            found = working.replication(tested)
-            if self.family.dispersion and found.df_error > n - larger.rank:
-                found = replace(found, units=n, df_error=n - larger.rank, ratio=1.0)
-            if found.df_error > 1e4:
-                return ChiSquare(df)
-            plain = EstimatedVariance(df, found.df_error, found.units, found.ratio)
-            if not self._spends_on_slopes(larger):
-                return plain
-            # The groups' slopes act as covariates of their intercepts, and spend df as those do.
-            left = max(found.df_error * working.kenward_roger.share_left(tested), 0.5)
-            return plain_unless_liberal(plain, replace(plain, df_error=left))
-        if self.family.dispersion:
-            return EstimatedVariance(df, n - larger.rank, n)
-        if self.model.extra_count:
-            return ChiSquare(df)
+        plain, family = self._large_sample(larger, tested), self.family
+        if (
+            family.quasi
+            or family.dispersion
+            or self.model.extra_count
+            or self.model.response.categories
+        ):
+            return plain
+        # With groups this is the factor of the same rows without them: the least that is due.
         factor = self._bartlett(larger.columns, tested, null, shared)
-        return plain_unless_liberal(ChiSquare(df), ChiSquare(df, factor))
+        return plain_unless_liberal(plain, ChiSquare(len(tested), factor))
 
     def nested(self, pair: Nested, shift: Array | float = 0.0) -> list:
         """`shift` is the smaller model's extra offset, in the design's basis."""
@@ -191,7 +201,7 @@ class RatioTests:
     def degrees(self, contrasts: Array) -> Array:
         if not (self.model.mixed or self.family.dispersion or self.family.quasi):
             return np.full(len(contrasts), np.inf)
-        found = [self.reference(self.fits.best, row[None], row).df_error for row in contrasts]
+        found = [self._large_sample(self.fits.best, row[None]).df_error for row in contrasts]
         return np.nan_to_num(found, nan=np.inf)
 
     def scales(self) -> dict[str, tuple[float, Interval]]:

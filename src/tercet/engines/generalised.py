@@ -184,8 +184,9 @@ class GeneralisedProblem:
     def _first_guess(self) -> Estimate:
         # The design is orthonormal, so this is least squares.
         coefficients = self.design @ (self.guess - self.offset) / len(self.offset)
+        factor = 0.5 * self.unit * np.eye(len(self.block_of))
         return Estimate(
-            loglik=-np.inf, coefficients=coefficients, factor=0.5 * self.unit * np.eye(len(self.block_of)),
+            loglik=-np.inf, coefficients=coefficients, factor=factor,
             dispersion=self.rough[0], extra=self.rough[1:], converged=False,
         )  # fmt: skip
 

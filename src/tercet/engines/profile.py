@@ -76,7 +76,8 @@ class Profile:
                 inside, last_root = distance, root
             else:
                 outside = distance
-            slope = -side * float(found.gradient @ self.held) / max(root, 1e-12)
+            # On a plateau the slope is only rounding error.
+            slope = -side * float(found.gradient @ self.held) / root if root > 1e-3 else 0.0
             proposal = distance + (target - root) / slope if 0 < slope < math.inf else math.nan
             if abs(root - target) < 5e-4 and inside <= proposal <= outside:
                 distance = min(proposal, furthest)
