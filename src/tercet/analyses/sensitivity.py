@@ -34,6 +34,12 @@ def _stacked(tables: dict[str, pd.DataFrame], columns: list[str]) -> pd.DataFram
     return pd.DataFrame(values, index=index, columns=columns)
 
 
+def _moved(table: pd.DataFrame) -> bool:
+    """Under separation the interval grows with the prior, and so hides how far the median moves."""
+    widths, shifts = table["upper"] - table["lower"], table["median"] - table["median"][1.0]
+    return bool(shifts.abs().max() > widths[1.0] / 4 or widths.max() > 1.5 * widths[1.0])
+
+
 def _conclusion(log_bf: float) -> str:
     return "undecided" if abs(log_bf) < math.log(3) else "for" if log_bf > 0 else "against"
 
@@ -109,7 +115,7 @@ class Sensitivity(Shown):
             name
             for name, table in self._coefficients.items()
             if not name.removeprefix(PREFIX).startswith(("Intercept", "threshold["))
-            and np.ptp(table["median"]) > (table["upper"][1.0] - table["lower"][1.0]) / 4
+            and _moved(table)
         )
         steady = all(len(set(each)) == 1 for each in conclusions.values())
         notes = [self._why_not, *(note for bayes in self._answers for note in bayes.notes)]

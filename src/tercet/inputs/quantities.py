@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from numbers import Integral, Real
 
-import numpy as np
-
 from tercet.errors import InputError
 
 
@@ -23,7 +21,8 @@ def check_settings(level: float, prior_odds: float, seed: int) -> None:
 
 def check_switches(**switches: object) -> None:
     for name, value in switches.items():
-        if value is not None and not isinstance(value, bool | np.bool_):
+        # By name, so as to know NumPy's bool without importing NumPy.
+        if value is not None and type(value).__name__ != "bool":
             raise InputError(f"{name} should be True or False, not {value!r}.")
 
 

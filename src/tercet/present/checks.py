@@ -68,7 +68,10 @@ def sensitivity_verdict(record: SensitivityRecord) -> Iterator[str]:
             yield f"The evidence on {name} depends on the prior: {'; '.join(parts)}."
     if record.moved:
         names = [*record.moved[:6], *[f"{len(record.moved) - 6} more"] * (len(record.moved) > 6)]
-        yield f"The prior moves the estimate of {listed(names)} by over a quarter of its interval."
+        yield (
+            f"The prior moves the estimate of {listed(names)} by over a quarter of its interval, "
+            "or sets that interval's width."
+        )
     if record.holds is not None:
         yield "Report the range, or state a prior from what was known before these data."
 
