@@ -10,6 +10,16 @@ from tercet.inputs.tree import Tree
 
 
 @kernel
+def _place_tips(tips: Indices, columns: Array, work: Array, values: Array) -> None:
+    for node in range(len(values)):
+        work[0, node], work[1, node] = math.nan, 0.0
+    for tip in range(len(tips)):
+        work[0, tips[tip]] = 1.0
+        for j in range(columns.shape[1]):
+            values[tips[tip], j] = columns[tip, j]
+
+
+@kernel
 def _prune(
     parent: Indices, memory: Array, variance: Array, work: Array, values: Array, out: Array
 ) -> float:
@@ -45,14 +55,23 @@ def _prune(
     return (log_determinant + math.log(product) + math.log(spread[0])) / 2
 
 
-def whiten(tree: Tree, memory: Array, variance: Array, columns: Array) -> tuple[float, Array]:
+def make_room(tree: Tree, columns: Array) -> tuple[Array, Array, Array]:
+    """Workspace for `whiten`. On a large tree, fresh memory costs as much as the pass itself."""
+    nodes = len(tree.parent)
+    return np.empty((2, nodes)), np.empty((nodes, columns.shape[1])), np.empty(columns.shape)
+
+
+def whiten(
+    tree: Tree,
+    memory: Array,
+    variance: Array,
+    columns: Array,
+    room: tuple[Array, Array, Array] | None = None,
+) -> tuple[float, Array]:
     """Half the log determinant of the tips' covariance V, and W with W'W = columns'V⁻¹columns.
 
     `columns` is tips × traits. For Brownian motion the memory is 1 and the variance is the length.
     """
-    nodes = len(tree.parent)
-    work, values = np.zeros((2, nodes)), np.empty((nodes, columns.shape[1]))
-    work[0] = np.nan
-    work[0, tree.tips], values[tree.tips] = 1.0, columns
-    out = np.empty(columns.shape)
+    work, values, out = room or make_room(tree, columns)
+    _place_tips(tree.tips, columns, work, values)
     return _prune(tree.parent, memory, variance, work, values, out), out

@@ -1,6 +1,7 @@
 """A Gaussian response whose residuals follow a tree. The last entry of Λ/sigma is the angle."""
 
 import math
+import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -11,7 +12,7 @@ from tercet.arrays import Array
 from tercet.engines.charts import Chart
 from tercet.engines.gaussian import GaussianProblem
 from tercet.engines.problem import Estimate, Surface, surface_at
-from tercet.engines.pruning import whiten
+from tercet.engines.pruning import make_room, whiten
 from tercet.engines.reduction import Reduction, effects_from
 from tercet.engines.threads import check_stop
 from tercet.models.phylogeny import Phylogeny
@@ -29,13 +30,16 @@ class _Pruned(Reduction):
         self.phylogeny, self.constant = problem.phylogeny, problem.constant
         self.columns = np.empty((problem.rows, len(problem.columns)))
         self.columns[self.phylogeny.tip_of_row] = problem.columns.T
+        self._rooms: dict[int, tuple[Array, Array, Array]] = {}  # By thread.
         self.cost = 1.5e4 + problem.rows * (40.0 + 6 * len(problem.columns))
 
     def _one(self, angle: float) -> tuple[float, Array]:
         check_stop()
-        log_determinant, white = whiten(
-            self.phylogeny.tree, *self.phylogeny.branches(angle), self.columns
-        )
+        tree, thread = self.phylogeny.tree, threading.get_ident()
+        if thread not in self._rooms:
+            self._rooms[thread] = make_room(tree, self.columns)
+        branches = self.phylogeny.branches(angle)
+        log_determinant, white = whiten(tree, *branches, self.columns, self._rooms[thread])
         return log_determinant + self.constant, white.T @ white
 
     @cached_property

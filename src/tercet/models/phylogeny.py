@@ -76,9 +76,14 @@ class Phylogeny:
             alpha = np.clip(rest / max(share, 1e-300), 1e-12, 1e15)
             scale = -np.expm1(-2 * alpha * tree.depth[tree.tips]).mean()
             return np.exp(-alpha * tree.length), -np.expm1(-2 * alpha * tree.length) / scale
-        variance = share * tree.length
-        variance[tree.tips] += rest * tree.depth[tree.tips]
-        return np.ones_like(variance), variance
+        return self._pagel[0], np.array([share, rest]) @ self._pagel[1:]
+
+    @cached_property
+    def _pagel(self) -> Array:
+        """By node: a memory of 1, and the variances at λ = 1 and at λ = 0."""
+        tree, parts = self.tree, np.zeros((3, len(self.tree.length)))
+        parts[0], parts[1], parts[2, tree.tips] = 1, tree.length, tree.depth[tree.tips]
+        return parts
 
     def draw(self, entries: Array, dispersion: float, rng: np.random.Generator) -> Array:
         """New values for the rows: latent effects, or else the whole residual."""
