@@ -10,12 +10,14 @@ from tercet.cli.exports import export_options
 from tercet.cli.fitting import _fits
 from tercet.cli.options import (
     check_order,
+    examples,
     level_option,
     output_options,
     prior_odds_option,
     reader_options,
     seed_option,
     shared_options,
+    take_reading,
     together,
 )
 from tercet.cli.outputs import deliver
@@ -31,14 +33,9 @@ _scale = click.option(
 )
 
 
-def _examples(*lines: str) -> str:
-    return "\b\nExamples:\n" + "".join(f"  tercet {line}\n" for line in lines)
-
-
 def _table(data: str, options: dict[str, Any]) -> Any:
     """Takes the reader's options out of `options`."""
-    names = ("sheet", "decimal", "missing", "encoding")
-    return tc.read_table(data, **{name: options.pop(name) for name in names})
+    return tc.read_table(data, **take_reading(options))
 
 
 def _test(name: str, data: str, formula: str, as_json: bool, options: dict[str, Any]) -> None:
@@ -54,7 +51,7 @@ def _of_fit(
 
 
 @click.command(
-    epilog=_examples("describe examples/iris.csv --by Species"),
+    epilog=examples("describe examples/iris.csv --by Species"),
     short_help="Summarise each column, and say how it was read.",
 )
 @click.argument("data")
@@ -70,7 +67,7 @@ def describe(
 
 
 @click.command(
-    epilog=_examples(
+    epilog=examples(
         'ttest examples/birthwt.csv "bwt ~ smoke"',
         'ttest examples/birthwt.csv "bwt ~ 1" --mu 3000 --rope 200',
     ),
@@ -110,7 +107,7 @@ def ttest(data: str, formula: str, rope: str | None, as_json: bool, **options: A
 
 
 @click.command(
-    epilog=_examples('anova examples/iris.csv "Petal.Length ~ Species"'),
+    epilog=examples('anova examples/iris.csv "Petal.Length ~ Species"'),
     short_help="Compare several means with unequal variances (Welch).",
 )
 @_formula
@@ -122,7 +119,7 @@ def anova(data: str, formula: str, as_json: bool, **options: Any) -> None:
 
 
 @click.command(
-    epilog=_examples('means examples/iris.csv "Petal.Length ~ Species" Species'),
+    epilog=examples('means examples/iris.csv "Petal.Length ~ Species" Species'),
     short_help="Estimate a factor's means from a model.",
 )
 @_formula
@@ -145,7 +142,7 @@ def means(
 
 
 @click.command(
-    epilog=_examples('contrasts examples/iris.csv "Sepal.Width ~ Species" Species'),
+    epilog=examples('contrasts examples/iris.csv "Sepal.Width ~ Species" Species'),
     short_help="Compare a factor's levels in pairs, or with a control.",
 )
 @_formula

@@ -9,11 +9,13 @@ import tercet as tc
 from tercet.cli.exports import export_options
 from tercet.cli.options import (
     check_order,
+    examples,
     level_option,
     output_options,
     prior_odds_option,
     reader_options,
     seed_option,
+    take_reading,
     together,
 )
 from tercet.cli.outputs import deliver
@@ -33,13 +35,9 @@ _correct = click.option(
 )
 
 
-def _example(*lines: str) -> str:
-    return "\b\nExamples:\n" + "".join(f"  tercet {line}\n" for line in lines)
-
-
 def _run(analysis: str, arguments: list[Any], data: str | None, options: dict[str, Any]) -> None:
     """Read `data` as the last argument. Options that were not given keep the library's defaults."""
-    reading = {name: options.pop(name) for name in ("sheet", "decimal", "missing", "encoding")}
+    reading = take_reading(options)
     as_json = options.pop("as_json")
     given = {name: value for name, value in options.items() if value is not None}
     tables = [] if data is None else [tc.read_table(data, **reading)]
@@ -48,7 +46,7 @@ def _run(analysis: str, arguments: list[Any], data: str | None, options: dict[st
 
 @click.command(
     short_help="Compare groups by ranks: Wilcoxon, Kruskal-Wallis.",
-    epilog=_example(
+    epilog=examples(
         'ranktest teeth.csv "len ~ supp"', 'ranktest mice.csv "mass ~ day" --paired id'
     ),
 )
@@ -70,7 +68,7 @@ def ranktest(data: str, formula: str, **options: Any) -> None:
 
 @click.command(
     short_help="Test a correlation: Pearson, Spearman, Kendall.",
-    epilog=_example('correlation birds.csv wing "log(mass)" --method spearman'),
+    epilog=examples('correlation birds.csv wing "log(mass)" --method spearman'),
 )
 @click.argument("data")
 @click.argument("x")
@@ -86,7 +84,7 @@ def correlation(data: str, x: str, y: str, **options: Any) -> None:
 
 @click.command(
     short_help="Test counts: chi-square, Fisher, McNemar, fit.",
-    epilog=_example(
+    epilog=examples(
         "contingency births.csv smoke low",
         'contingency --table "10 2; 3 9"',
         'contingency --table "315 108 101 32" --expected 9:3:3:1',
@@ -137,7 +135,7 @@ def _shares(text: str) -> list[str] | dict[str, str]:
 
 @click.command(
     short_help="Test one proportion.",
-    epilog=_example("proportion 6 9 --null 0.5", "proportion births.csv low --null 1/4"),
+    epilog=examples("proportion 6 9 --null 0.5", "proportion births.csv low --null 1/4"),
 )
 @click.argument("first", metavar="SUCCESSES|DATA")
 @click.argument("second", metavar="TRIALS|COLUMN")
@@ -158,7 +156,7 @@ def proportion(first: str, second: str, **options: Any) -> None:
 
 @click.command(
     short_help="Test any statistic by shuffling.",
-    epilog=_example('permutation oats.csv "yield ~ variety" --blocks field'),
+    epilog=examples('permutation oats.csv "yield ~ variety" --blocks field'),
 )
 @click.argument("data")
 @click.argument("formula")

@@ -23,6 +23,15 @@ def together(*options: Decorator) -> Decorator:
     return add_all
 
 
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "".join(f"  tercet {line}\n" for line in lines)
+
+
+def take_reading(options: dict[str, Any]) -> dict[str, Any]:
+    """Takes the reader's options out of `options`."""
+    return {name: options.pop(name) for name in ("sheet", "decimal", "missing", "encoding")}
+
+
 prior_odds_option = click.option(
     "--prior-odds",
     metavar="ODDS",

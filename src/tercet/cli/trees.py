@@ -13,6 +13,7 @@ from tercet.cli.options import (
     prior_odds_option,
     reader_options,
     seed_option,
+    take_reading,
     together,
     tree_options,
 )
@@ -100,6 +101,6 @@ def _print_csv(result: Any) -> None:
 def _read(data: str, tree: str | None, tree_index: int | None, **options: Any) -> dict[str, Any]:
     if tree is None:
         raise InputError("Give the tree as a Newick or NEXUS file, with --tree FILE.")
-    reading = {name: options.pop(name) for name in ("sheet", "decimal", "missing", "encoding")}
+    reading = take_reading(options)
     table = tc.read_table(data, **reading)
     return options | {"data": table, "tree": tc.read_tree(tree, index=tree_index)}

@@ -7,7 +7,13 @@ from typing import Any
 import click
 
 import tercet as tc
-from tercet.cli.options import level_option, output_options, reader_options, seed_option
+from tercet.cli.options import (
+    level_option,
+    output_options,
+    reader_options,
+    seed_option,
+    take_reading,
+)
 from tercet.cli.outputs import deliver, plot_option
 from tercet.errors import InputError
 
@@ -90,7 +96,7 @@ def model(
     if len(arguments) + bool(values) != 2:
         raise InputError("Give one model, and either a data file before it or --data NAME=VALUES.")
     *files, written = arguments[::-1] if _is_text(arguments[0]) else arguments
-    reading = {name: options.pop(name) for name in ("sheet", "decimal", "missing", "encoding")}
+    reading = take_reading(options)
     tested = {name: _number(value) for name, value in _pairs("--null", null).items()}
 
     def analyse() -> Any:
