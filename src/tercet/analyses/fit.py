@@ -1,19 +1,19 @@
 """Three answers from one formula."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from tercet.analyses.calls import remembered
 from tercet.analyses.shown import Shown
+from tercet.analyses.working import working
 from tercet.answers.answer import lazy
 from tercet.answers.bayes import Bayes
 from tercet.answers.checks import serious_notes
@@ -51,16 +51,11 @@ class Fit(Shown):
     """A model with its three answers. Each table is computed when it is first used."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._fits, self._lock = model, Fits(model), RLock()
+        self._model, self._fits = model, Fits(model)
+        self._working = partial(working, RLock())
         self.likelihood = Likelihood(self._fits, self._working)
         self.frequentist = Frequentist(self._fits, self.likelihood, self._working)
         self.bayes = Bayes(self._fits, self._working)
-
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        # Optimisers and samplers try absurd values on the way, and check what comes back.
-        with self._lock, showing_progress(), serial_blas, np.errstate(all="ignore"):
-            yield
 
     @property
     def formula(self) -> str:

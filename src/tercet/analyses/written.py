@@ -1,9 +1,9 @@
 """Three answers from a model written by hand."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from threading import RLock
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tercet.analyses.shown import Shown
+from tercet.analyses.working import working
 from tercet.answers.answer import CREDIBLE_COLUMNS, FACTOR_COLUMNS, lazy, make_table, warn
 from tercet.answers.record import BayesRecord, ModelRecord
 from tercet.answers.written.bayes import METHODS, WrittenBayes
@@ -21,14 +22,12 @@ from tercet.answers.written.maximum import Maximum, impossible
 from tercet.answers.written.record import WrittenResult
 from tercet.answers.written.sampling import Improper, Sampling
 from tercet.engines.sampler import stream
-from tercet.engines.threads import serial_blas
 from tercet.errors import InputError
 from tercet.inputs.expressions import listing
 from tercet.inputs.quantities import check_settings, chosen_from
 from tercet.models.written.program import Program, read_program
 from tercet.models.written.space import Space
 from tercet.models.written.tape import Tape
-from tercet.present.waiting import showing_progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,7 +54,8 @@ class WrittenModel(Shown):
     """A written model with its three answers. Each table is computed when it is first used."""
 
     def __init__(self, program: Program, options: Options, earlier: tuple[Program, ...] = ()):
-        self._program, self._options, self._earlier, self._lock = program, options, earlier, RLock()
+        self._program, self._options, self._earlier = program, options, earlier
+        self._working = partial(working, RLock())
         with self._working():
             self._space = Space(program)
             self._maximum = Maximum(self._space, options.seed)
@@ -66,11 +66,6 @@ class WrittenModel(Shown):
         )
         self.frequentist = WrittenFrequentist(self.likelihood, self._working)
         self.bayes = self._posterior(options.method, points=None, ranges=None)
-
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        with self._lock, showing_progress(), serial_blas, np.errstate(all="ignore"):
-            yield
 
     def _check_null(self) -> None:
         space, null = self._space, self._options.null

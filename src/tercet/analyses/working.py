@@ -1,0 +1,17 @@
+"""The conditions under which a model computes its answers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import RLock
+
+import numpy as np
+
+from tercet.engines.threads import serial_blas
+from tercet.present.waiting import showing_progress
+
+
+@contextmanager
+def working(lock: RLock) -> Iterator[None]:
+    # Optimisers and samplers try absurd values on the way, and check what comes back.
+    with lock, showing_progress(), serial_blas, np.errstate(all="ignore"):
+        yield
