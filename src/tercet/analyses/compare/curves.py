@@ -23,7 +23,7 @@ def _parts(model: Model) -> list[str]:
         model.shape.words if not model.shape.is_written else model.shape.text.format(),
         ", ".join(f"{n} = {x:g}" for n, x in model.fixed.items() if n not in model.shape.known),
         own and f"{own} by {rows.by.name}",
-        f"{', '.join(model.random)} varying with {rows.group.name}" if rows.group else "",
+        f"{', '.join(model.random)} varying with {rows.grouping}" if rows.group else "",
         rows.family,
         f"dispersion ~ {' + '.join(filter(None, dispersion))}" * any(dispersion),
     ]

@@ -10,9 +10,9 @@ import numpy as np
 from tercet.analyses.curves.forms.expression import written_shape
 from tercet.analyses.curves.forms.parameters import Parameter
 from tercet.analyses.curves.forms.shapes import SHAPES, Extent, Shape
-from tercet.analyses.curves.likelihood import NODE_COUNTS
 from tercet.analyses.curves.model import Model
 from tercet.analyses.curves.rows import Rows, name_of, read_rows, two_sides
+from tercet.analyses.curves.rules import MOST_EFFECTS
 from tercet.analyses.curves.starts import starting_links
 from tercet.arrays import Array
 from tercet.errors import InputError
@@ -199,12 +199,17 @@ def _random(asked: CurveOptions, rows: Rows, shape: Shape, free: Sequence[str]) 
             f"{name} has {counted(count, 'level')} in {rows.n:,} rows. A group needs at least "
             "three levels, some with several rows. Use by to give each a curve, or leave it out."
         )
+    if rows.is_nested and rows.units and len(rows.units.levels) - count < len(rows.by.levels):
+        raise InputError(
+            f"Too few levels of {name} hold several curves to tell how curves vary within them. "
+            f'Give group="{name}".'
+        )
     usual = [each for each in shape.varying if each in free]
     found = _among("random", asked.random or usual, free, list(shape.kinds))
-    if not 0 < len(found) <= max(NODE_COUNTS):
+    if not 0 < len(found) <= MOST_EFFECTS:
         raise InputError(
             f"Say with random which parameters vary between the levels of {name}: up to "
-            f"{max(NODE_COUNTS)} of {listing(free)}."
+            f"{MOST_EFFECTS} of {listing(free)}."
         )
     return found
 

@@ -166,7 +166,7 @@ class _Inverse:
         rng, at = stream(fitted.asked.seed, "interpolate"), model.spread_out(links, level)
         targets = deep(y) + np.zeros(links.shape[1])
         if math.isfinite(self.readings):
-            at = with_new_groups(model, links, level, np.zeros(1, int), rng)
+            at = with_new_groups(model, links, level, [0 * level] * len(model.varying), rng)
             variance = model.noise.variance(deep(y), links[model.of_noise], level, self.readings)
             targets = targets + np.sqrt(variance) * rng.standard_normal(links.shape[1])
         found = self._where(lambda x: model.mean(at, [x]), targets)[:, 0]

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tercet.analyses.curves.fitted import FittedCurve
-from tercet.analyses.curves.likelihood import NODE_COUNTS
 from tercet.analyses.curves.model import Model
+from tercet.analyses.curves.rules import MOST_EFFECTS
 from tercet.analyses.curves.testing import is_between
 from tercet.arrays import Array
 from tercet.design.design import orthonormalise
@@ -71,13 +71,13 @@ def unused_units(model: Model) -> list[Factor]:
     return sorted(found.values(), key=lambda unit: (len(unit.levels), unit.name))
 
 
-def _grouped(model: Model, term: str, unit: Factor) -> Change | None:
+def _grouped(model: Model, term: str, grouping: str) -> Change | None:
     """A curve for each unit, in which the tested parameters vary too."""
     rows, usual = model.rows, model.random or model.shape.varying or model.names
     # The curve as a whole is first tried with the usual ones, since each more is slow.
-    tested = [] if term == rows.by.name and not rows.group else model.tested_by(term)
+    tested = [] if term == rows.by.name and grouping != rows.grouping else model.tested_by(term)
     random = [name for name in model.names if name in (*usual, *tested)]
-    return {"group": unit.name, "random": random} if len(random) <= max(NODE_COUNTS) else None
+    return {"group": grouping, "random": random} if len(random) <= MOST_EFFECTS else None
 
 
 def _of_units(model: Model, term: str) -> Iterator[Suspicion]:
@@ -89,7 +89,7 @@ def _of_units(model: Model, term: str) -> Iterator[Suspicion]:
         advice = (
             f"Fit a curve for each {unit.name}, and compare their estimates with ttest or anova."
         )
-        change = _grouped(model, term, unit)
+        change = _grouped(model, term, unit.name)
         yield Suspicion(INDEPENDENT_ROWS, shared_rows(unit.name), change, advice, unit)
     if not (rows.group and tested):
         return
@@ -99,15 +99,16 @@ def _of_units(model: Model, term: str) -> Iterator[Suspicion]:
     if is_between(model) and counts.max() > _UNEVEN * counts.min():
         reason = f"the units of {name} may differ more at some levels of {rows.by.name}"
         yield Suspicion(EQUAL_VARIANCES, reason, None, advice, rows.group)
-    if not is_between(model):
-        # A curve for each unit and level would lose the pairing, and so is no wider model.
+    alike = [each for each in tested if each not in model.random]
+    if not is_between(model) and (alike or not rows.is_nested):
         reason = f"the curves may differ more in one {name} than in another"
         advice = f"Fit each {name} apart, and compare the estimates with a paired ttest."
-        yield Suspicion(f"the same difference in every {name}", reason, None, advice, rows.group)
-    elif alike := [each for each in tested if each not in model.random]:
+        change = _grouped(model, term, f"{name}/{rows.by.name}")
+        yield Suspicion(f"the same difference in every {name}", reason, change, advice, rows.group)
+    elif alike:
         assumption = f"the same {alike[0] if len(tested) == 1 else 'shape'} in every {name}"
         reason = f"that may vary from one {name} to another"
-        yield Suspicion(assumption, reason, _grouped(model, term, rows.group), advice, rows.group)
+        yield Suspicion(assumption, reason, _grouped(model, term, name), advice, rows.group)
 
 
 def suspicions(model: Model, term: str) -> Iterator[Suspicion]:
@@ -129,10 +130,10 @@ def whitened(fitted: FittedCurve) -> tuple[Array, Array, Array]:
     """The coefficients' slopes, a constant and the residuals, on rows made independent."""
     model, fit, rows = fitted.model, fitted.linearised, fitted.model.rows
     errors = rows.y - fit.mean
-    if rows.group:  # The groups' own effects are part of the error.
+    if rows.units:  # The groups' own effects are part of the error.
         effects = fitted.maximum.likelihood.effects(fitted.maximum.best.x)[..., 0, 0]
         for j, own in zip(model.varying, effects, strict=True):
-            errors = errors + fit.slopes[model.own[j]].sum(axis=0) * own[rows.group.codes]
+            errors = errors + fit.slopes[model.own[j]].sum(axis=0) * own[rows.units.codes]
     stacked = np.vstack([fit.slopes[len(model.extras) :], np.ones(rows.n), errors]) / fit.sd
     if rows.group:
         whiten(stacked, fit.effects / fit.sd, rows.group)

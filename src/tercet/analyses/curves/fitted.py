@@ -205,14 +205,20 @@ class FittedCurve(Workspace):
     def linearised(self) -> Linearised:
         model, rows = self.model, self.model.rows
         links, sds = model.spread_out(self.links, rows.by.codes), self.links[model.of_sds, 0]
-        if rows.group:
+        if rows.units:
             effects = self.maximum.likelihood.effects(self.maximum.best.x)
             for j, own in zip(model.varying, effects, strict=True):
-                links[j] = links[j] + own[rows.group.codes]
+                links[j] = links[j] + own[rows.units.codes]
         mean, slopes = model.sloped(links, [deep(each) for each in model.prepared(rows.columns)])
         mean, matrix = mean.ravel(), model.jacobian(slopes, rows.by.codes)
         sd = np.sqrt(self.variance_at(mean, rows.by.codes, rows.response.size))
         moved = [sd * matrix[model.own[j]].sum(0) for j, sd in zip(model.varying, sds, strict=True)]
+        if rows.is_nested:  # Each of a group's curves has its own.
+            levels, count = (
+                rows.by.codes == np.arange(len(model.levels))[:, None],
+                len(model.random),
+            )
+            moved[:count] = [each * own for each in moved[:count] for own in levels]
         return Linearised(mean, sd, matrix, np.reshape(moved, (-1, rows.n)))
 
     @lazy

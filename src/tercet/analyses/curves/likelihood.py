@@ -1,34 +1,24 @@
 """The log-likelihood of a curve and its gradient, for many points at once.
 
-Group effects are integrated out by adaptive Gauss-Hermite quadrature (Pinheiro and Bates 1995),
+Group effects are integrated out by adaptive quadrature (Pinheiro and Bates 1995),
 about each group's mode and with Gauss-Newton curvature. The gradient is the mean, over the same
 nodes, of the gradient given the effects.
 """
 
 from collections.abc import Iterator
-from functools import cache
-from itertools import product
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from tercet.analyses.curves.model import Model
+from tercet.analyses.curves.rules import Rule, rule_of
 from tercet.arrays import Array
-from tercet.regression.integrals.quadrature import normal_rule
 
-# Nodes along each axis, by the number of effects in a group.
-NODE_COUNTS = {
-    1: (3, 5, 9, 15, 25, 61, 121),
-    2: (3, 5, 7, 11, 17),
-    3: (3, 5, 7, 9),
-    4: (3, 4, 5, 6),
-}
+Triangle = list[list[Array]]  # The rows of a lower one, whose entries are arrays.
 _CHUNK = 10_000  # Entries of one array, so that the work stays in the processor's cache.
-_NEAR, _MOST_STEPS = (
-    0.02,
-    40,
-)  # Quadrature forgives a centre that is a tenth of an SD from the mode.
-_HOPELESS = 50
+_NEAR = 0.02  # Quadrature forgives a centre that is a tenth of an SD from the mode.
+_MOST_STEPS, _HOPELESS = 40, 50
 
 
 class Anchor(NamedTuple):
@@ -38,21 +28,9 @@ class Anchor(NamedTuple):
     sds: Array
 
 
-@cache
-def _rule(count: int, size: int) -> tuple[Array, Array]:
-    """Nodes, as effects × nodes, and log weights that are divided by the normal's kernel."""
-    nodes, log_weights = normal_rule(count)
-    picks = np.array(list(product(range(count), repeat=size))).T
-    total = log_weights[picks].sum(axis=0)
-    kept = total > total.max() - (
-        25 if size == 1 else 15
-    )  # The far corners of a product rule add nothing.
-    return nodes[picks[:, kept]], (total + (nodes[picks] ** 2).sum(axis=0) / 2)[kept]
-
-
-def _inverse_root(matrix: list[list[Array]]) -> list[list[Array]]:
-    """L⁻¹, where LLᵀ is the matrix. Both are lower triangles whose entries are arrays."""
-    inverse: list[list[Array]] = []
+def inverse_root(matrix: Triangle) -> Triangle:
+    """L⁻¹, where LLᵀ is the matrix."""
+    inverse: Triangle = []
     for i, given in enumerate(matrix):
         row = [sum(inverse[j][k] * given[k] for k in range(j + 1)) for j in range(i)]
         scale = 1 / np.sqrt(given[i] - sum(each**2 for each in row))
@@ -61,28 +39,45 @@ def _inverse_root(matrix: list[list[Array]]) -> list[list[Array]]:
     return inverse
 
 
-def _turned(inverse: list[list[Array]], z: Array) -> Array:
+def times(inverse: Triangle, z: list[Array]) -> Array:
+    """L⁻¹z"""
+    return np.array([sum(a * b for a, b in zip(row, z, strict=False)) for row in inverse])
+
+
+def _turned(inverse: Triangle, z: Array) -> Array:
     """L⁻ᵀz"""
     size = len(inverse)
     return np.array([sum(inverse[k][j] * z[k] for k in range(j, size)) for j in range(size)])
 
 
+def shared_out(logs: Array) -> tuple[Array, Array]:
+    """The log of the sum along the second axis, and each entry's share of it."""
+    top = np.fmax(logs.max(axis=1, keepdims=True), -1e300)
+    shares = np.exp(logs - top)
+    sums = shares.sum(axis=1, keepdims=True)
+    return top + np.log(sums), shares / (sums + 1e-300)
+
+
 class Likelihood:
     """A `SmoothDensity` of the model's coordinates."""
 
-    def __init__(self, model: Model, nodes: int = 3, anchor: Anchor | None = None) -> None:
-        self.model, self.nodes, self.anchor = model, nodes, anchor
+    def __init__(self, model: Model, degree: int = 5, anchor: Anchor | None = None) -> None:
+        self.model, self.degree, self.anchor = model, degree, anchor
         cells, count = model.cells, len(model.varying)
         self._first = np.flatnonzero(np.diff(cells.group, prepend=-1))
         self._members = (cells.level == np.arange(len(model.levels))[:, None]).astype(float)
-        self._rule = _rule(nodes, count) if count else (np.zeros((0, 1)), np.zeros(1))
-        width = len(cells.size) * len(self._rule[1])
+        self.n_nodes = self.rule.nodes.shape[1]
+        width = len(cells.size) * self.n_nodes
         self._chunk = max(_CHUNK // width, 1)
         each = model.tape.cost / 4 + (5 if model.rows.family != "betabinomial" else 300)
         self.cost = each * (width + 10 * count * len(cells.size)) + 10.0 * model.size
         self.overhead = model.tape.overhead * (2 + 8 * count)
         self.found: Anchor | None = None  # The modes at the first point of the last call.
         self.follows = False  # Whether each call of one point starts from those, as in a climb.
+
+    @cached_property
+    def rule(self) -> Rule:
+        return rule_of(self.degree, len(self.model.random))
 
     def _by_group(self, values: Array) -> Array:
         return np.add.reduceat(values, self._first, axis=0)
@@ -94,7 +89,7 @@ class Likelihood:
             links[j] = links[j] + (sd * own).take(self.model.cells.group, axis=0)
         return links
 
-    def _quadratic(self, links: Array, u: Array) -> tuple[Array, Array, Array, list[list[Array]]]:
+    def _quadratic(self, links: Array, u: Array) -> tuple[Array, Array, Array, Triangle]:
         """Each group's log density at u, Newton's step, its gain, and the curvature's L⁻¹."""
         model, sds, own = self.model, links[self.model.of_sds], links[self.model.of_noise]
         base = model.spread_out(links, model.cells.level)
@@ -102,19 +97,24 @@ class Likelihood:
         value, score, _ = model.noise.slopes(mu, own)
         weight = 1 / model.noise.variance(mu, own, model.cells.level, model.noise.count)
         z = [slope * sd for slope, sd in zip(slopes, sds, strict=True)]
-        pulls = [self._by_group(score * each) - u[i] for i, each in enumerate(z)]
-        weight = np.broadcast_to(weight, value.shape)
-        inverse = _inverse_root(
-            [
-                [self._by_group(weight * each * z[j]) + (i == j) for j in range(i + 1)]
-                for i, each in enumerate(z)
-            ]
-        )
-        white = np.array([sum(a * b for a, b in zip(row, pulls, strict=False)) for row in inverse])
-        height = self._by_group(value) - np.square(u).sum(axis=0) / 2
-        return height, _turned(inverse, white), np.square(white).sum(axis=0), inverse
+        pulls = [self._by_group(score * each) for each in z]
+        weighted = [np.broadcast_to(weight, value.shape) * each for each in z]
+        matrix = [[self._by_group(x * y) for y in z[: i + 1]] for i, x in enumerate(weighted)]
+        height, pulls, matrix = self._with_prior(self._by_group(value), pulls, matrix, u)
+        white = times(inverse := inverse_root(matrix), pulls)
+        return height, _turned(inverse, white), self._gain(white), inverse
 
-    def _modes(self, links: Array) -> tuple[Array, list[list[Array]]]:
+    def _with_prior(
+        self, height: Array, pulls: list[Array], matrix: Triangle, u: Array
+    ) -> tuple[Array, list[Array], Triangle]:
+        """The rows' log density, gradient and curvature, with those of the effects added."""
+        pulls = [pull - own for pull, own in zip(pulls, u, strict=True)]
+        return height - np.square(u).sum(axis=0) / 2, pulls, [[*x[:-1], x[-1] + 1] for x in matrix]
+
+    def _gain(self, white: Array) -> Array:
+        return np.square(white).sum(axis=0)
+
+    def _modes(self, links: Array) -> tuple[Array, Triangle]:
         sds = links[self.model.of_sds][:, None, None]
         u = np.zeros((len(sds), len(self._first), 1, links.shape[1]))
         if self.anchor:  # The same effects, or less of them where the SD has shrunk.
@@ -147,15 +147,22 @@ class Likelihood:
     def _nodes(self, links: Array) -> tuple[Array, Array]:
         """Spherical effects as effects × groups × nodes × points, and their log weights."""
         modes, inverse = self._modes(links)
-        nodes, log_weights = self._rule
-        u = modes + _turned(inverse, nodes[:, None, :, None])
+        u = modes + _turned(inverse, self.rule.nodes[:, None, :, None])
+        return u, self._log_weights(u, inverse)
+
+    @staticmethod
+    def _placed(log_weights: Array, u: Array, inverse: Triangle) -> Array:
+        """A rule's weights, once its nodes have been moved to u."""
         volume = sum(np.log(row[-1]) for row in inverse)
-        return u, log_weights[:, None] + volume - np.square(u).sum(axis=0) / 2
+        return log_weights[:, None] + volume - np.square(u).sum(axis=0) / 2
+
+    def _log_weights(self, u: Array, inverse: Triangle) -> Array:
+        return self._placed(self.rule.log_weights, u, inverse)
 
     def _pieces(self, points: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Links, nodes and log weights. Modes need less room, and are found in larger blocks."""
         links, chunk = self.model.links(points), self._chunk
-        block = chunk * len(self._rule[1])
+        block = chunk * self.n_nodes
         for first in range(0, len(points), block):
             own = links[:, first : first + block]
             if not self.model.varying:
@@ -165,13 +172,13 @@ class Likelihood:
             for part in (slice(at, at + chunk) for at in range(0, own.shape[1], chunk)):
                 yield own[:, part], u[..., part], log_weights[..., part]
 
-    def _integrated(self, values: Array, log_weights: Array) -> tuple[Array, Array]:
+    def _summed(self, values: Array, log_weights: Array) -> tuple[Array, Array]:
         """The sum over groups, and each node's share of its group's integral."""
-        logs = np.fmax(self._by_group(values) + log_weights, -np.inf)
-        top = logs.max(axis=1, keepdims=True)
-        shares = np.exp(logs - top)
-        sums = shares.sum(axis=1, keepdims=True)
-        return (top + np.log(sums)).sum(axis=(0, 1)), shares / sums
+        return self._integrated(np.fmax(self._by_group(values) + log_weights, -np.inf))
+
+    def _integrated(self, logs: Array) -> tuple[Array, Array]:
+        total, shares = shared_out(logs)
+        return total.sum(axis=(0, 1)), shares
 
     def _finished(self, values: list[Array]) -> Array:
         found = np.concatenate(values) + self.model.noise.constant
@@ -182,7 +189,7 @@ class Likelihood:
         for links, u, log_weights in self._pieces(points):
             base = self._moved(model.spread_out(links, model.cells.level), links[model.of_sds], u)
             values = model.noise.value(model.mean(base, model.cell_columns), links[model.of_noise])
-            found.append(self._integrated(values, log_weights)[0] if len(u) else values.sum(0)[0])
+            found.append(self._summed(values, log_weights)[0] if len(u) else values.sum(0)[0])
         return self._finished(found)
 
     def gradient(self, points: Array) -> tuple[Array, Array]:
@@ -192,7 +199,7 @@ class Likelihood:
             mu, slopes = model.sloped(base, model.cell_columns)
             values, score, others = model.noise.slopes(mu, links[model.of_noise])
             if len(u):
-                total, shares = self._integrated(values, log_weights)
+                total, shares = self._summed(values, log_weights)
                 shares = shares.take(model.cells.group, axis=0)
                 score, *others = (np.where(shares > 0, shares * s, 0.0) for s in (score, *others))
             found.append(total if len(u) else values.sum(0)[0])

@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tercet.analyses.curves.likelihood import NODE_COUNTS, Likelihood
+from tercet.analyses.curves.likelihood import Likelihood
 from tercet.analyses.curves.model import Model
+from tercet.analyses.curves.nested import ladder
 from tercet.analyses.curves.starts import starting_links
 from tercet.arrays import Array
 from tercet.inference.density import SmoothDensity, curvature
 from tercet.inference.optimise import Optimum, maximise, positive_inverse
 
 TOLERANCE = 1e-10
-QUADRATURE_ERROR = {1: 1e-5, 2: 1e-3, 3: 1e-2, 4: 3e-2}  # Aimed at, by the number of effects.
+QUADRATURE_ERROR = {1: 1e-5, 2: 1e-3, 3: 1e-2}  # Aimed at, by the number of effects.
+_ROUGHEST = 3e-2
+_WIDEST = 2e7  # Nodes times cells, each of which takes about 50 bytes.
 _STEEPEST_START, _STEP_LIKE, _LEAST_SD = 2.5, 7.0, 0.05
 
 
@@ -144,19 +147,20 @@ def _finished(model: Model, found: Optimum) -> Optimum:
 
 
 def with_enough_nodes(likelihood: Likelihood, x: Array, allowed: float) -> tuple[Likelihood, float]:
-    """The first rule that agrees with the next at x, and by how much they differ."""
+    """The first rule that agrees with the next at x, or the last but one; and their difference."""
     model = likelihood.model
     likelihood.value(x[None])
     x = x.copy()  # At an SD of zero any rule is exact, but intervals and draws go further.
     x[model.of_sds] = np.maximum(np.abs(x[model.of_sds]), 0.25)
-    rules = (Likelihood(model, n, likelihood.found) for n in NODE_COUNTS[len(model.random)])
-    value = (rule := next(rules)).value(x[None])[0]
-    for finer in rules:
-        error = abs(value - (value := finer.value(x[None])[0]))
-        if error < allowed:
+    kind, degrees = ladder(model)
+    rules = [kind(model, degree, likelihood.found) for degree in degrees[:2]]
+    value, rest = rules[0].value(x[None])[0], iter(degrees[2:])
+    while (error := abs(value - (value := rules[1].value(x[None])[0]))) >= allowed:
+        finer = kind(model, degree, likelihood.found) if (degree := next(rest, 0)) else None
+        if not finer or finer.n_nodes * len(model.cells.size) > _WIDEST:
             break
-        rule = finer
-    return rule, error
+        rules = [rules[1], finer]
+    return rules[0], error
 
 
 def _noise(model: Model, error: float = 0.0) -> float:
@@ -165,11 +169,12 @@ def _noise(model: Model, error: float = 0.0) -> float:
 
 def _with_groups(model: Model, starts: Sequence[Array]) -> Maximum:
     """A rough rule finds the peak, and there shows how fine a rule is needed."""
-    likelihood = Likelihood(model, 3)
+    kind, degrees = ladder(model)
+    likelihood = kind(model, degrees[0])
     likelihood.follows, objective = True, Climbing(model, likelihood, 0.05)
     found, error = _peaks(objective, list(map(objective.loosen, starts)), 0.01), 0.0
     for _ in range(3):
-        before, allowed = found.x, QUADRATURE_ERROR[len(model.random)]
+        before, allowed = found.x, QUADRATURE_ERROR.get(len(model.varying), _ROUGHEST)
         likelihood, error = with_enough_nodes(likelihood, before, allowed)
         objective = Climbing(model, likelihood, _noise(model, error))
         climbed = maximise(objective, before, tolerance=TOLERANCE)

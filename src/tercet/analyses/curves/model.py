@@ -14,6 +14,7 @@ from tercet.analyses.curves.forms.shapes import FLAT, LOG_OF_ZERO, Extent, Shape
 from tercet.analyses.curves.noise import Betabinomial, Binomial, Extra, Noise, Normal, deep
 from tercet.analyses.curves.rows import Cells, Rows, cells_of_rows
 from tercet.arrays import Array, Indices
+from tercet.design.terms import Factor
 from tercet.numerics.terms import leaf
 from tercet.written.language.tape import Tape
 
@@ -53,16 +54,22 @@ class Model:
         return self.rows.family == "gaussian" and len(self.extras) == 1
 
     @cached_property
+    def groupings(self) -> list[Factor]:
+        """That of each effect. Those of nested curves come before their group's."""
+        rows = self.rows
+        each = [rows.units, rows.group] if rows.is_nested else [rows.group]
+        return [grouping for grouping in each if grouping for _ in self.random]
+
+    @cached_property
     def varying(self) -> list[int]:
-        """The numbers of the parameters that vary between groups."""
-        return [self.names.index(name) for name in self.random]
+        """The number of the parameter that each effect moves."""
+        return [self.names.index(name) for name in self.random] * (1 + self.rows.is_nested)
 
     @cached_property
     def extras(self) -> list[Extra]:
         """All that comes before the coefficients."""
-        group = self.rows.group.name if self.rows.group else ""
-        varying = (self.parameters[j] for j in self.varying)
-        sds = (Extra(f"sd({each.link_text}|{group})", "sd", each.step) for each in varying)
+        pairs = zip((self.parameters[j] for j in self.varying), self.groupings, strict=True)
+        sds = (Extra(f"sd({own.link_text}|{by.name})", "sd", own.step) for own, by in pairs)
         return [*self.noise.extras, *sds]
 
     @property

@@ -50,11 +50,11 @@ def band(
 
 
 def with_new_groups(
-    model: Model, links: Array, level: Indices, group: Indices, rng: np.random.Generator
+    model: Model, links: Array, level: Indices, groups: Sequence[Indices], rng: np.random.Generator
 ) -> list[Array]:
-    """Each parameter's link at these rows, for each column of `links`."""
+    """Each parameter's link at these rows, for each column of `links`. Each effect has `groups`."""
     found = model.spread_out(links, level)
-    for j, sd in zip(model.varying, links[model.of_sds], strict=True):
+    for j, sd, group in zip(model.varying, links[model.of_sds], groups, strict=True):
         found[j] = found[j] + (sd * rng.standard_normal((group.max() + 1, 1, len(sd))))[group]
     return found
 
@@ -85,7 +85,7 @@ def predict(fitted: FittedCurve, new: Any, kind: str) -> pd.DataFrame:
     for own in np.array_split(np.arange(len(level)), 1 + len(level) // 50):
         at = model.spread_out(links, level[own])
         if observed:
-            at = with_new_groups(model, links, level[own], own - own[0], rng)
+            at = with_new_groups(model, links, level[own], [own - own[0]] * len(model.varying), rng)
         draws = model.mean(at, [deep(each[own]) for each in model.prepared(columns)])
         if observed:
             variance = model.noise.variance(draws, links[model.of_noise], level[own])
@@ -104,7 +104,6 @@ def simulate(fitted: FittedCurve, count: int, source: str, seed: int | None) -> 
     links = np.tile(fitted.links, count)
     if chosen_from("source", source, ["fit", "posterior"]) == "posterior":
         links = model.links(rng.choice(fitted.sampled.points, count))
-    group = rows.group.codes if rows.group else rows.by.codes
-    at = with_new_groups(model, links, rows.by.codes, group, rng)
+    at = with_new_groups(model, links, rows.by.codes, [x.codes for x in model.groupings], rng)
     mean = model.mean(at, [deep(each) for each in model.prepared(rows.columns)])
     return model.noise.draw(mean, links[model.of_noise], rows, rng)[:, 0]

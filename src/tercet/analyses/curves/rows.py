@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,18 @@ class Rows:
     columns: Sequence[Array]  # The dose, and then any others that the shape reads.
     by: Factor  # With one level and no name, if there is one curve.
     group: Factor | None
+    is_nested: bool  # Whether each curve in a group has effects of its own too.
     notes: Sequence[str]
+
+    @cached_property
+    def units(self) -> Factor | None:
+        """The finest grouping."""
+        return combine([self.group, self.by]) if self.group and self.is_nested else self.group
+
+    @property
+    def grouping(self) -> str:
+        """As it is given."""
+        return (self.group.name if self.group else "") + f"/{self.by.name}" * self.is_nested
 
     @property
     def n(self) -> int:
@@ -81,7 +93,7 @@ class Cells(NamedTuple):
 
 
 def cells_of_rows(rows: Rows, grouped: bool = True, merged: bool = True) -> Cells:
-    group = rows.group.codes if rows.group and grouped else np.zeros(rows.n, int)
+    group = rows.units.codes if rows.units and grouped else np.zeros(rows.n, int)
     y, size = rows.y, rows.response.size
     keys = np.array([group, rows.by.codes, *rows.columns])
     order = np.lexsort([size, y, *keys[::-1]])  # Then the order of the rows changes no digit.
@@ -119,20 +131,32 @@ def _family(asked: CurveOptions, frame: Frame) -> str:
     return chosen_from("family of a curve", asked.family, CURVE_FAMILIES)
 
 
-def _grouping_columns(asked: CurveOptions, table: Table) -> list[str]:
-    """Several are written as in a formula: "plate:drug"."""
+def _grouping_columns(asked: CurveOptions, table: Table) -> tuple[list[str], bool]:
+    """Several are written as in a formula: "plate:drug", or "plate/drug" for nested ones."""
     if asked.group is None:
-        return []
-    whole = not isinstance(asked.group, str) or asked.group in table.names
-    return [asked.group] if whole else [part.strip() for part in asked.group.split(":")]
+        return [], False
+    if not isinstance(asked.group, str) or asked.group in table.names:
+        return [asked.group], False
+    text = asked.group.strip()
+    nested = re.fullmatch(rf"(.+?)\s*/\s*{re.escape(str(asked.by))}", text) if asked.by else None
+    if "/" in text and not nested and text.partition("/")[0].strip() in table.names:
+        outer, _, inner = (part.strip() for part in text.partition("/"))
+        raise InputError(
+            f'In group, only the column of by can follow "/". Give by="{inner}", or else '
+            f'group="{outer}:{inner}" for one grouping.'
+        )
+    outer = nested[1] if nested else text
+    parts = [outer] if outer in table.names else [part.strip() for part in outer.split(":")]
+    return parts, bool(nested)
 
 
 def read_rows(
     asked: CurveOptions, table: Table, sides: Sequence[Node], more: Sequence[str]
 ) -> Rows:
     response, dose = sides
+    grouping, is_nested = _grouping_columns(asked, table)
     numbers = [dose.text, *map(spell, more)]
-    labels = [*([] if asked.by is None else [asked.by]), *_grouping_columns(asked, table)]
+    labels = [*([] if asked.by is None else [asked.by]), *grouping]
     words = table.words().get(dose.name, ()) if isinstance(dose, Name) else ()
     if control := control_among([word for word in words if word and not is_numeral(word)]):
         raise InputError(
@@ -161,7 +185,8 @@ def read_rows(
             f"{dose.name} was taken as the dose itself. If it is a log, give 10^{dose.text}.",
         )
     group = combine(factors) if factors else None
-    return Rows(table, frame, family, read, name_of(dose), found.numbers, by, group, notes)
+    across = name_of(dose)
+    return Rows(table, frame, family, read, across, found.numbers, by, group, is_nested, notes)
 
 
 def _on(factor: Factor, kept: Array) -> Factor:

@@ -57,7 +57,9 @@ class CurveTests(FrequentistSource):
     def _extra(self, k: int) -> ConfidenceRow:
         fitted, model, level = self.fitted, self.fitted.model, self.fitted.asked.level
         is_sd = model.extras[k].kind == "sd"
-        units = units_of(model, [model.random[k - model.of_sds.start]] if is_sd else [])
+        units = units_of(
+            model, [model.names[model.varying[k - model.of_sds.start]]] if is_sd else []
+        )
         if model.is_least_squares:
             estimate = math.sqrt(fitted.variance_at(np.zeros(1), np.zeros(1, int))[0])
             ends = sigma_confidence(estimate, within(model).spare, level)
@@ -119,8 +121,8 @@ class CurveLikelihood(LikelihoodSource):
     def method(self) -> str:
         if not self.fitted.model.random:
             return super().method()
-        nodes = self.fitted.maximum.likelihood.nodes
-        return f"maximum likelihood, with adaptive quadrature on {nodes} nodes for each effect"
+        nodes = self.fitted.maximum.likelihood.n_nodes
+        return f"maximum likelihood, with adaptive quadrature on {nodes:,} nodes"
 
 
 @dataclass

@@ -61,9 +61,9 @@ def within(model: Model) -> Units:
     if rows.family == "binomial":
         return Units()
     count, used = rows.n, model.n_coefficients + len(model.noise.extras) - 1
-    if rows.group:
-        count -= len(rows.group.levels) * len(model.random)
-        several = len(model.levels) if is_between(model) else 1
+    if rows.units:
+        count -= len(rows.units.levels) * len(model.random)
+        several = len(model.levels) if is_between(model) or rows.is_nested else 1
         used -= sum(several if name in model.separate else 1 for name in model.random)
     return Units(max(count, used + 1), max(count - used, 1))
 
@@ -71,9 +71,14 @@ def within(model: Model) -> Units:
 def units_of(model: Model, names: Sequence[str], is_comparison: bool = False) -> Units:
     """Those that carry an estimate made from these parameters."""
     varying = [name for name in names if name in model.random]
-    if not (varying and model.rows.group) or (is_comparison and not is_between(model)):
+    if not (varying and (rows := model.rows).group and rows.units):
         return within(model)
-    count = len(model.rows.group.levels)
+    count = len(rows.group.levels)
+    if is_comparison and rows.is_nested:  # As in a randomised block design.
+        count = len(rows.units.levels) - count
+        return Units(count, count - len(model.levels) + 1)
+    if is_comparison and not is_between(model):
+        return within(model)
     several = is_between(model) and any(name in model.separate for name in varying)
     return Units(count, max(count - (len(model.levels) if several else 1), 1))
 

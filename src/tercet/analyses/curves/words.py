@@ -21,6 +21,7 @@ from tercet.results.prose.sizes import prose_writer
 from tercet.results.record import Answers, Story
 
 _WIDE = 1.05  # The ratio of an interval's ends, above which three figures are enough.
+_AND_WITHIN = " and between the curves within each"
 _MOST_TOLD = 6  # Levels. More are left to the table.
 
 
@@ -50,6 +51,7 @@ def _facts(model: Model) -> dict[str, str]:
         "Fixed": ", ".join(f"{name} = {value:g}" for name, value in _fixed(model).items()),
         "Curves": f"one for each {rows.by.name}{sharing}" if rows.by.name else "",
         "Varying": f"{listed(model.random)}, between {len(group.levels):,} units of {group.name}"
+        + _AND_WITHIN * rows.is_nested
         if group
         else "",
         "Family": rows.family if rows.is_share else "",
@@ -112,11 +114,11 @@ def methods_of(model: Model) -> Iterator[str]:
         effects = "independent normal random effects" if links[1:] else "a normal random effect"
         varying = [
             f"{link} {named([n])}".removeprefix("identity ")
-            for link, n in zip(links, model.random, strict=True)
+            for link, n in zip(links, model.random, strict=False)
         ]
         yield (
             f"The {listed(varying)} varied between {len(rows.group.levels):,} "
-            f"{plural(rows.group.name)}, as {effects}."
+            f"{plural(rows.group.name)}{_AND_WITHIN * rows.is_nested}, as {effects}."
         )
     if _scatter(model):
         trend = {"mean": "exponentially with the mean", "log(mean)": "as a power of the mean"}

@@ -176,7 +176,7 @@ class Tape:
                 if k in moving:
                     part = slope(adjoint, values[place], *given)
                     adjoints[k] = adjoints[k] + part if k in adjoints else part
-        return values[self._outputs[0]], list(slopes.values())
+        return values[self._outputs[0]], [slopes[leaf] for leaf in wanted]
 
     def _moving(self, wanted: tuple[int, ...]) -> dict[int, None]:
         """The steps that depend on these leaves, in order."""
