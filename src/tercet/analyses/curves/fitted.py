@@ -255,7 +255,7 @@ class FittedCurve(Workspace):
         announce("Sampling the posterior")
         model, posterior = self.model, self.posterior
         for method, run in posterior.runs():
-            points = posterior.priors.points_of(run.points.reshape(-1, model.size))
+            points = posterior.density.points_of(run.points.reshape(-1, model.size))
             links = model.links(points)
             shown = [each.shown(links) for each in self.estimands]
             shown += [extra.shown(x) for extra, x in zip(model.extras, points.T, strict=False)]

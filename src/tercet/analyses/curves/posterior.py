@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tercet.analyses.curves.funnels import Funnels
 from tercet.analyses.curves.maximum import Maximum, with_enough_nodes
 from tercet.analyses.curves.priors import Priors, Stated
 from tercet.arrays import Array
@@ -30,6 +31,7 @@ class Joint:
 
     def __init__(self, maximum: Maximum, priors: Priors) -> None:
         self.likelihood, self.priors, self.noise = maximum.likelihood, priors, 0.0
+        self._funnels = Funnels(maximum)
         if maximum.model.random:
             self.likelihood, _ = with_enough_nodes(
                 self.likelihood, maximum.best.x, _QUADRATURE_ERROR
@@ -38,17 +40,26 @@ class Joint:
         self.cost = self.likelihood.cost + 50.0 * maximum.model.size
         self.overhead = 2 * self.likelihood.overhead
 
+    def points_of(self, z: Array) -> Array:
+        """In the model's coordinates."""
+        return self.priors.points_of(self._funnels.widened(z)[0])
+
+    def start_near(self, x: Array) -> Array:
+        return self._funnels.widened(self.priors.start_near(x)[None], -1)[0][0]
+
     def value(self, points: Array) -> Array:
-        values = self.likelihood.value(self.priors.points_of(points)) + self.priors.value(points)
+        theta, values = self._funnels.widened(points)
+        values += self.likelihood.value(self.priors.points_of(theta)) + self.priors.value(theta)
         return np.where(np.isfinite(values), values, -np.inf)
 
     def gradient(self, points: Array) -> tuple[Array, Array]:
-        values, slopes = self.likelihood.gradient(self.priors.points_of(points))
-        own, pulls = self.priors.gradient(points)
-        values = np.where(np.isfinite(values + own), values + own, -np.inf)
-        return values, np.nan_to_num(
-            slopes * self.priors.slopes_of(points) + pulls, posinf=0, neginf=0
-        )
+        theta, log_jacobians = self._funnels.widened(points)
+        values, slopes = self.likelihood.gradient(self.priors.points_of(theta))
+        own, pulls = self.priors.gradient(theta)
+        values += own + log_jacobians
+        slopes = np.nan_to_num(slopes * self.priors.slopes_of(theta) + pulls, posinf=0, neginf=0)
+        values = np.where(np.isfinite(values), values, -np.inf)
+        return values, self._funnels.pulled_back(points, slopes)
 
     def __call__(self, x: Array) -> tuple[float, Array]:
         values, slopes = self.gradient(x[None])
@@ -83,7 +94,7 @@ class Posterior:
         if np.abs(best.x[first:]).max() > 3:  # Far along a ridge, where the priors are slight.
             starts.append(np.append(best.x[:first], np.zeros(len(best.x) - first)))
         found: list[Optimum] = []
-        for start in map(self.priors.start_near, starts):
+        for start in map(self.density.start_near, starts):
             mode = maximise(self.density, start, tolerance=1e-3)
             if all(np.abs(mode.x - other.x).max() > 0.3 for other in found):
                 found.append(mode)
