@@ -26,6 +26,8 @@ DRAWN = {  # The text of each prior, and a draw from it.
     "sigma": ("lognormal(2.3, 0.3)", lambda rng: rng.lognormal(2.3, 0.3)),
     "shape": ("lognormal(2.5, 0.5)", lambda rng: rng.lognormal(2.5, 0.5)),
     "sd(log ec50|animal)": ("half_normal(0.5)", lambda rng: abs(rng.normal(0, 0.5))),
+    "sd(log ec50|run)": ("half_normal(0.5)", lambda rng: abs(rng.normal(0, 0.5))),
+    "sd(log ec50|run:drug)": ("half_normal(0.3)", lambda rng: abs(rng.normal(0, 0.3))),
 }
 DIFFERENCE = "student_t(3, 0, 0.7)"
 
@@ -36,6 +38,7 @@ class Case:
     family: str
     parameters: tuple[str, ...]
     replicates: int
+    limit: float = -np.inf
 
 
 _NORMAL = ("lower", "upper", "ec50", "slope", "sigma")
@@ -44,6 +47,10 @@ MODELS = [
     Case("binomial", "binomial", ("ec50", "slope"), 300),
     Case("beta-binomial", "betabinomial", ("ec50", "slope", "shape"), 150),
     Case("normal, with animals", "gaussian", (*_NORMAL, "sd(log ec50|animal)"), 150),
+    Case(
+        "normal, paired", "gaussian", (*_NORMAL, "sd(log ec50|run)", "sd(log ec50|run:drug)"), 150
+    ),
+    Case("normal, with a detection limit", "gaussian", _NORMAL, 300, 15),
 ]
 
 
@@ -55,10 +62,19 @@ def simulated(case, truth, rng):
     if sd := truth.get("sd(log ec50|animal)"):
         data["animal"], options = 3 * drug + animal, {"group": "animal", "random": "ec50"}
         ec50 = ec50 * rng.lognormal(0, sd, 6)[data["animal"]]
+    if sd := truth.get("sd(log ec50|run)"):
+        data["run"], options = animal, {"group": "run/drug", "random": "ec50"}
+        own = rng.lognormal(0, truth["sd(log ec50|run:drug)"], (2, 3))
+        ec50 = ec50 * (rng.lognormal(0, sd, 3) * own)[drug, animal]
     share = 1 / (1 + (x / ec50) ** truth["slope"])
     if case.family == "gaussian":
         mean = truth["lower"] + (truth["upper"] - truth["lower"]) * share
-        return "y ~ x", data | {"y": rng.normal(mean, truth["sigma"])}, options
+        y = rng.normal(mean, truth["sigma"])
+        return (
+            "y ~ x",
+            data | {"y": np.where(y < case.limit, f"<{case.limit}", y.astype(str))},
+            options,
+        )
     if shape := truth.get("shape"):
         share[x > 0] = rng.beta(shape * share[x > 0], shape * (1 - share[x > 0]))
     alive = rng.binomial(6, share)

@@ -67,6 +67,25 @@ def own_curves(size, rng, group="animal"):
     return tc.curve("y ~ x", data | {"y": y, "animal": animal}, by="drug", group=group)
 
 
+def paired(size, rng, group="experiment/drug"):
+    data, own = _layout(size, DOSES)
+    experiment, spreads = own % size, np.array([[12], [0.6]])
+    upper, log_ec50 = (
+        rng.normal(0, spreads, (2, size))[:, experiment]
+        + rng.normal(0, spreads / 2, (2, 2 * size))[:, own]
+    )
+    y = rng.normal(_falling(data["x"], 100 + upper, np.exp(log_ec50)), 5)
+    return tc.curve("y ~ x", data | {"y": y, "experiment": experiment}, by="drug", group=group)
+
+
+def censored(size, rng):
+    """The lower plateau is at the limit of detection, and the upper one near saturation."""
+    data, _ = _layout(size, DOSES)
+    y = rng.normal(_falling(data["x"]), 10)
+    cells = np.select([y < 12, y > 108], ["<12", ">108"], y.astype(str))
+    return tc.curve("y ~ x", data | {"y": cells}, by="drug")
+
+
 def growth(size, rng):
     data, animal = _layout(size, np.arange(0, 71, 10.0))
     top = rng.normal(30, 4, 2 * size)[animal]
@@ -91,14 +110,19 @@ DESIGNS = [
     Design("log-logistic, one dose an animal", one_dose_each),
     Design("log-logistic, constant CV", constant_cv),
     Design("log-logistic, a sigma for each", two_sigmas),
+    Design("log-logistic, with detection limits", censored),
     Design("LD50", deaths),
     Design("LD50, beta-binomial jars", jars),
     Design("log-logistic, a curve for each animal", own_curves),
+    Design("log-logistic, both drugs in each experiment", paired),
     Design("logistic growth of each animal", growth),
     Design("one flat curve, tested for a change", no_change, lowest=0),
     Design("verdict: constant CV ignored", partial(constant_cv, dispersion=None), True, 0),
     Design("verdict: jars taken as binomial", partial(jars, family=None), True, 0),
     Design("verdict: animals left out", partial(own_curves, group=None), True, 0),
+    Design(
+        "verdict: one difference in all experiments", partial(paired, group="experiment"), True, 0
+    ),
 ]
 
 

@@ -162,6 +162,138 @@ def test_two_random_parameters_against_a_dense_grid():
     assert curve.likelihood.loglik == pytest.approx(exact, abs=3e-3)
 
 
+def paired_plates(seed, count=4):
+    """Each experiment has both drugs."""
+    rng = np.random.default_rng(seed)
+    run, drug, x = (
+        each.ravel() for each in np.meshgrid(range(count), [0, 1], DOSES[::2], indexing="ij")
+    )
+    shifts = rng.normal(0, 0.6, (count, 1)) + rng.normal([0, 0.5], 0.4, (count, 2))
+    return {"x": x, "run": run, "drug": np.array(["a", "b"])[drug]}, shifts[run, drug], rng
+
+
+@pytest.mark.slow
+def test_curves_within_experiments_against_a_dense_grid():
+    data, shifts, rng = paired_plates(6)
+    data["y"] = rng.normal(loglogistic(data["x"], 0, 100, np.exp(shifts), 1.3), 8)
+    kept = slice(10, None)  # The first experiment lacks a drug.
+    options = {"fixed": {"lower": 0, "upper": 100}, "shared": "slope", "random": "ec50"}
+    curve = tc.curve("y ~ x", pd.DataFrame(data)[kept], by="drug", group="run/drug", **options)
+    a, b, slope, _, sigma, own, common = curve.likelihood.coefficients["estimate"]
+    assert min(own, common) > 0.1
+    u, step = np.linspace(-6, 6, 161, retstep=True)
+    ec50 = np.where(data["drug"] == "a", a, b) * np.exp(common * u[:, None] + own * u)[..., None]
+    logs = stats.norm.logpdf(data["y"], loglogistic(data["x"], 0, 100, ec50, slope), sigma)
+    logs[..., :10] = 0
+    weights = step * stats.norm.pdf(u)
+    curves = special.logsumexp(logs.reshape(161, 161, 4, 2, 10).sum(4), 1, weights[:, None, None])
+    exact = special.logsumexp(curves.sum(axis=2), 0, weights[:, None]).sum()
+    assert curve.likelihood.loglik == pytest.approx(exact, abs=2e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("random", ["a", "a,b", "a,b,c"])
+def test_linear_curves_within_experiments_have_the_normal_likelihood(random):
+    data, shifts, rng = paired_plates(1, 5)
+    x = data["x"] = np.log1p(data["x"])
+    data["y"] = rng.normal(3 * shifts + (2 + shifts) * x + rng.normal(size=5)[data["run"]] * x**2)
+    options = {"shape": "a + b * x + c * x^2", "start": dict.fromkeys("abc", 1.0), "random": random}
+    curve = tc.curve("y ~ x", data, by="drug", group="run/drug", **options)
+    found, columns = curve.likelihood.coefficients["estimate"], {"a": x**0, "b": x, "c": x**2}
+    same_run, same_drug = (np.equal.outer(data[name], data[name]) for name in ("run", "drug"))
+    mean = sum(
+        z * found[[f"{n}[{d}]" for d in data["drug"]]].to_numpy() for n, z in columns.items()
+    )
+    covariance = found["sigma"] ** 2 * np.eye(len(x))
+    for name in random.split(","):
+        shared = found[f"sd({name}|run)"] ** 2 + same_drug * found[f"sd({name}|run:drug)"] ** 2
+        covariance += same_run * shared * np.outer(columns[name], columns[name])
+    exact = stats.multivariate_normal.logpdf(data["y"], mean, covariance)
+    assert curve.likelihood.loglik == pytest.approx(exact, abs=1e-6)
+
+
+def test_drugs_within_experiments_get_the_paired_t_test_of_their_own_estimates():
+    data, shifts, rng = paired_plates(0, 6)
+    z = data["x"] / (2 + data["x"])
+    data["y"] = rng.normal((10 + 4 * shifts) * z, 0.3)
+    options = {"shape": "michaelis_menten", "fixed": {"km": 2}, "group": "run/drug"}
+    table = tc.curve("y ~ x", data, by="drug", **options).frequentist.coefficients
+    own = data["y"].reshape(6, 2, 10) @ z[:10] / (z[:10] @ z[:10])
+    test = stats.ttest_rel(own[:, 1], own[:, 0])
+    assert list(table.loc["vmax[b - a]", ["statistic", "df", "p", "lower", "upper"]]) == (
+        pytest.approx([test.statistic, 5, test.pvalue, *test.confidence_interval()], rel=1e-3)
+    )
+
+
+@pytest.mark.slow
+def test_the_evidence_for_curves_within_experiments_against_a_grid():
+    data, shifts, rng = paired_plates(2, 3)
+    z = data["x"][:10] / (2 + data["x"][:10])
+    data["y"] = rng.normal((10 + 4 * shifts) * np.tile(z, 6), 0.5)
+    priors = {"vmax": "normal(10, 3)", "difference(vmax)": "normal(0, 2)"}
+    priors |= {"sd(vmax|run)": "half_normal(3)", "sd(vmax|run:drug)": "half_normal(2)"}
+    options = {"shape": "michaelis_menten", "fixed": {"km": 2}, "priors": priors}
+    bayes = tc.curve("y ~ x", data, by="drug", group="run/drug", **options).bayes
+    own = data["y"].reshape(3, 2, 10) @ z / (z @ z)
+    left = np.sum(data["y"] ** 2) - (z @ z) * np.sum(own**2)
+    axes = np.linspace(0.3, 0.9, 41), np.arange(0.02, 9, 0.04), np.arange(0.03, 14, 0.06)
+    sigma, inner, outer = np.meshgrid(*axes, indexing="ij", sparse=True)
+
+    def of_three(values, variance, centre, spread):
+        """Normal values whose mean has a normal prior."""
+        squares = 3 * values.var() / variance
+        mean = stats.norm.logpdf(values.mean(), centre, np.sqrt(variance / 3 + spread**2))
+        return mean - squares / 2 - np.log(2 * np.pi * variance) - np.log(3) / 2
+
+    each = inner**2 + sigma**2 / (z @ z)
+    logs = of_three(own.mean(1), outer**2 + each / 2, 10, 3)
+    logs = logs + of_three(own[:, 1] - own[:, 0], 2 * each, 0, 2) - np.log(sigma)
+    logs += -left / (2 * sigma**2) - 27 * np.log(2 * np.pi * sigma**2) - 3 * np.log(z @ z)
+    logs += stats.halfnorm.logpdf(inner, 0, 2) + stats.halfnorm.logpdf(outer, 0, 3)
+    evidence, quantiles = integrated(logs, *axes)
+    assert bayes.log_evidence == pytest.approx(evidence, abs=4 * bayes.log_evidence_error)
+    for name, own in zip(["sigma", "sd(vmax|run:drug)", "sd(vmax|run)"], quantiles, strict=True):
+        check_posterior(bayes, name, own)
+
+
+@pytest.mark.parametrize("dispersion", [None, "~ mean"])
+def test_readings_beyond_the_limits_are_censored(dispersion):
+    y = np.random.default_rng(1).normal(loglogistic(DOSES, 8, 100, 1, 1.5), 5)
+    cells = np.select([y < 9, y > 101], ["<9", ">101"], y.astype(str))
+    assert {"<9", ">101"} < set(cells)
+    curve = tc.curve("y ~ x", {"x": DOSES, "y": cells}, dispersion=dispersion)
+
+    def log_likelihood(lower, upper, ec50, slope, sigma, trend=0):
+        mean = loglogistic(DOSES, lower, upper, ec50, slope)
+        law = stats.norm(mean, sigma * np.exp(trend * (mean - y.clip(9, 101).mean())))
+        return np.select([y < 9, y > 101], [law.logcdf(9), law.logsf(101)], law.logpdf(y)).sum()
+
+    found = curve.likelihood.coefficients["estimate"]
+    assert curve.likelihood.loglik == pytest.approx(log_likelihood(*found))
+    assert curve.likelihood.loglik == pytest.approx(highest(log_likelihood, found * 1.02))
+
+
+def test_the_band_of_a_curve_has_the_ends_of_each_doses_profile():
+    x, at = DOSES[::2], np.array([0, 0.2, 1.5, 6, 30])
+    y = np.random.default_rng(7).normal(loglogistic(x, 5, 100, 1, 1.5), 5)
+    curve = tc.curve("y ~ x", {"x": x, "y": y})
+    # Given the EC50 and slope, the model is a straight line in `shares`.
+    ec50, slope = np.geomspace(0.3, 4, 400)[:, None, None], np.geomspace(0.4, 9, 400)[:, None]
+    shares, wanted = (loglogistic(each, 0, 1, ec50, slope) for each in (x, at))
+    middle = shares.mean(axis=2, keepdims=True)
+    spread = np.square(shares - middle).sum(axis=2, keepdims=True)
+    rise = ((shares - middle) @ y)[..., None] / spread
+    squares = 10 * y.var() - rise**2 * spread
+    room = squares.min() * (1 + stats.f.ppf(0.95, 1, 6) / 6) - squares
+    variance = np.where(room > 0, room, np.nan) * (1 / 10 + (wanted - middle) ** 2 / spread)
+    mean, reach = y.mean() + rise * (wanted - middle), np.sqrt(variance)
+    table = curve.predict({"x": at})
+    assert list(table["lower"]) == pytest.approx(np.nanmin(mean - reach, (0, 1)), abs=0.03)
+    assert list(table["upper"]) == pytest.approx(np.nanmax(mean + reach, (0, 1)), abs=0.03)
+    dose = curve.effective_dose(table["upper"].iloc[2], absolute=True)["upper"].iloc[0]
+    assert dose == pytest.approx(1.5, rel=1e-3)
+
+
 def integrated(logs, *axes):
     """The log evidence, and each axis's median and 95% interval."""
     masses, quantiles = np.exp(logs - logs.max()), []
@@ -288,6 +420,8 @@ def test_a_step_leaves_the_ec50_anywhere_between_its_doses():
     assert list(table.loc["ec50", ["lower", "upper"]]) == pytest.approx([1, 10], rel=0.01)
     assert table.loc["slope", "estimate"] == -np.inf
     assert any("may be a step" in note for note in curve.notes)
+    halfway = curve.effective_dose(0.5, absolute=True).iloc[0]
+    assert list(halfway[["lower", "upper"]]) == pytest.approx([1, 10], rel=0.02)
 
 
 @pytest.mark.slow

@@ -56,6 +56,9 @@ def said(curve):
         ({"random": "slope"}, "Give group too"),
         ({"by": "conc > 0"}, "conc is always 0 for .* controls"),
         ({"group": "conc > 2"}, "at least three levels"),
+        ({"group": "conc/rootl"}, 'only the column of by can follow "/"'),
+        ({"formula": "Surv(rootl, conc > 0) ~ conc"}, "takes no Surv"),
+        ({"data": RYEGRASS.assign(conc=RYEGRASS["conc"].map("{:g} nM".format))}, "in one unit"),
         ({"dispersion": "~ conc"}, 'dispersion is "~ mean"'),
         ({"priors": {"ec5": "normal(0, 1)"}}, 'Did you mean "ec50"'),
         ({"priors": {"upper": "flat"}}, "must be proper"),
@@ -132,6 +135,7 @@ def test_a_finding_that_rests_on_binomial_scatter_falls():
     assert curve.verdicts.loc["ec50", "rests_on"] == "binomial scatter"
     assert curve.to_dict()["safer"]["family"] == "betabinomial"
     assert curve.check().table.loc["dispersion", "result"] == "serious"
+    assert 'Try family="betabinomial"' not in said(curve)
 
 
 @pytest.mark.slow
@@ -270,8 +274,68 @@ def test_a_shift_in_every_experiment_is_not_lost_between_experiments():
         for seed, drug, shift in [(k, "WT", 1), (k + 9, "KO", ratio)]
     )
     found = tc.curve("y ~ dose", table, by="drug", group="experiment", shared="lower,upper,slope")
-    assert found.safer() is found
-    assert set(found.verdicts["finding"]) <= {"effect", "unreliable"}
+    assert found.verdicts["finding"]["ec50"] == "effect"
+    paired = tc.curve(
+        "y ~ dose", table, by="drug", group="experiment/drug", shared="lower,upper,slope"
+    )
+    assert paired.frequentist.terms.loc["ec50", "df_error"] == 3
+    assert "As a multiple of that for WT, the EC50 is 2.9" in said(paired)
+
+
+@pytest.mark.slow
+def test_a_shift_in_one_experiment_is_no_finding():
+    table = pd.concat(
+        plate(100, 0, base * shift, seed).assign(experiment=k, drug=drug)
+        for k, (base, ratio) in enumerate([(0.3, 0.8), (0.4, 6), (1.2, 1.1), (0.2, 1.2)])
+        for seed, drug, shift in [(k, "WT", 1), (k + 9, "KO", ratio)]
+    )
+    found = tc.curve("y ~ dose", table, by="drug", group="experiment", shared="lower,upper,slope")
+    assert found.frequentist.terms.loc["ec50", "p"] < 0.001
+    assert list(found.verdicts.loc["ec50"]) == [
+        "undecided",
+        "the same difference in every experiment",
+    ]
+    assert 'group="experiment/drug"' in said(found)
+    assert "and between the curves within each" in found.paper()
+    assert found.safer().simulate(2).shape == (len(table), 2)
+    assert found.safer().check().table.loc["lack of fit", "result"] == "ok"
+
+
+@pytest.mark.slow
+def test_whole_curves_are_not_called_alike_while_one_parameter_may_differ():
+    table = pd.concat([plate(100, 0).assign(drug="A"), plate(100, 0, 1.08, 1).assign(drug="B")])
+    found = tc.curve("y ~ dose", table, by="drug")
+    assert found.bayes.terms.loc["drug", "log_bf"] < -np.log(3)
+    assert found.verdicts["finding"]["ec50"] != "no effect"
+    assert found.verdicts["finding"]["drug"] == "undecided"
+    assert "go by their own verdicts" in said(found)
+
+
+@pytest.mark.slow
+def test_censored_readings_are_noted_drawn_and_checked():
+    table = plate(100, 0).assign(y=lambda t: t["y"].astype(str).where(t["y"] > 4, "<4"))
+    found = tc.curve("y ~ dose", table)
+    assert "Each is censored there" in said(found) and "Open triangles" in found.legend()
+    assert "treated as censored" in found.paper() and "Model checks" in found.report()
+    shuffled = tc.curve("y ~ dose", table[::-1]).check().table["p"]
+    assert list(shuffled) == pytest.approx(list(found.check().table["p"]), nan_ok=True)
+
+
+@pytest.mark.slow
+def test_the_advice_suits_the_way_in_which_a_curve_is_not_determined():
+    x, noise = np.repeat([0, 10, 20, 40, 60.0], 3), np.tile([-1, 0, 1], 5)
+    sudden = tc.curve("y ~ x", {"x": x, "y": 5 + 95 * (x == 0) + noise}, shape="exponential_decay")
+    assert "Measure sooner" in said(sudden)
+    weak = tc.curve("y ~ dose", plate(100, 0, 60), fixed={"lower": 0, "upper": 100})
+    assert "is an extrapolation" in said(weak) and "step" not in said(weak)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_inactive_drug_with_free_plateaus_loses_no_test(seed):
+    rng, x = np.random.default_rng(seed), np.repeat(DOSES, 3)
+    y = np.append(rng.normal(5 + 95 / (1 + x**1.2), 4), rng.normal(100, 4, 24))
+    found = tc.curve("y ~ x", {"x": np.tile(x, 2), "y": y, "d": np.repeat(["a", "b"], 24)}, by="d")
+    assert found.frequentist.terms["p"].notna().all()
 
 
 def test_an_inactive_drug_leaves_the_active_ones_answer():

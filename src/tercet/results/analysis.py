@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import pandas as pd
@@ -45,8 +46,9 @@ class Analysis(Shown, Portable):
     """Three answers to one question. Each table is computed when it is first used."""
 
     _known_notes: Sequence[str] = ()
-    _families: Sequence[Sequence[str]] = ()  # As `Trial` describes these two.
+    _families: Sequence[Sequence[str]] = ()  # As `Trial` describes these three.
     _of_no_effect: Sequence[str] = ()
+    _parts: Mapping[str, Sequence[str]] = MappingProxyType({})
 
     def __init__(self, sources: Sources, settings: Settings, workspace: Workspace) -> None:
         self.workspace, self.level, self._alpha = workspace, settings.level, 1 - settings.level
@@ -83,7 +85,7 @@ class Analysis(Shown, Portable):
     @lazy
     def trial(self) -> Trial:
         """How each finding fared against the doubts."""
-        asked = self._alpha, self._families, self._of_no_effect
+        asked = self._alpha, self._families, self._of_no_effect, self._parts
         return Trial(self.workspace, self._printed, self._doubts, self._unconverged, *asked)
 
     def _ruling(self) -> Ruling:

@@ -24,6 +24,7 @@ class Evidence:
     withheld: str = ""  # Why it has no verdict.
     survived: tuple[str, ...] = ()  # The assumptions that it was shown not to need.
     weaker: tuple[str, float] | None = None  # One that flatters it, and the robust p without that.
+    has_open_part: bool = False  # Whether it joins other terms, one of which may have an effect.
 
     @property
     def significant(self) -> bool:
@@ -44,8 +45,8 @@ class Evidence:
             return UNRELIABLE
         if self.significant:
             return EFFECT if self.direction > 0 or math.isnan(self.log_bf) else UNDECIDED
-        if self.direction < 0:
-            return NO_EFFECT
+        if self.direction < 0:  # Berger (1982): to rule out the whole, rule out each part.
+            return UNDECIDED if self.has_open_part else NO_EFFECT
         return EFFECT if self.direction > 0 and math.isnan(self.p) else UNDECIDED
 
 

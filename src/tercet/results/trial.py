@@ -130,6 +130,7 @@ class Trial:
     alpha: float
     families: Sequence[Sequence[str]] = ()  # Of contrasts, whose number the verdicts allow for.
     of_no_effect: Sequence[str] = ()  # Terms, such as equivalence, whose evidence is for that.
+    parts: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Of terms that join others.
 
     @property
     def terms(self) -> list[str]:
@@ -156,7 +157,9 @@ class Trial:
         delta_aic = likelihood.terms["delta_aic"].get(name, math.nan)
         log_bf = bayes.terms["log_bf"].get(name, math.nan)
         threshold = self._thresholds.get(name, self.alpha)
-        return Evidence(name, self.p[name], delta_aic, log_bf, threshold, self._count)
+        is_open = any(self.as_written(x).finding != NO_EFFECT for x in self.parts.get(name, ()))
+        found = Evidence(name, self.p[name], delta_aic, log_bf, threshold, self._count)
+        return replace(found, has_open_part=is_open)
 
     def _in_danger(self, name: str, screened: Screened) -> bool:
         """The Bayes factor is slow, and is asked for only where the screen leaves it open."""

@@ -68,7 +68,9 @@ class CurveComparison(Comparison):
         self._models = models = [each.fitted_curve.model for each in curves]
         first = models[0].rows
         for other in (model.rows for model in models[1:]):
-            if other.is_share != first.is_share or not np.array_equal(other.y, first.y):
+            if other.is_share != first.is_share or not np.array_equal(
+                [other.y, other.sides], [first.y, first.sides]
+            ):
                 raise InputError(
                     "These curves are not of the same responses, so they cannot be compared. Fit "
                     "them all to one table, without the rows that any of them drops."

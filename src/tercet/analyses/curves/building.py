@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import betainc
 
 from tercet.analyses.curves.forms.expression import written_shape
 from tercet.analyses.curves.forms.parameters import Parameter
@@ -27,6 +28,7 @@ from tercet.regression.response.response import Source
 
 MOST_LEVELS = 24
 _PLAIN_TREND = 0.6  # A correlation with the rank of the dose.
+_CLEAR_TREND = 1e-3  # The p of that.
 
 
 def _numbers(option: str, given: Mapping[str, float] | None) -> dict[str, float]:
@@ -58,6 +60,13 @@ def _trends(rows: Rows) -> tuple[Array, Array]:
     )
     xy, xx, yy = (np.bincount(codes, size * each) for each in (x * y, x * x, y * y))
     return xy, xy / np.sqrt(xx * yy + 1e-300)
+
+
+def clear_trends(rows: Rows) -> dict[int, float]:
+    """Those correlations that chance cannot explain, by level."""
+    r, df = _trends(rows)[1], np.bincount(rows.by.codes) - 2
+    p = betainc(df.clip(1) / 2, 0.5, (1 - r**2).clip(0))
+    return {level: r[level] for level in np.flatnonzero((df > 0) & (p < _CLEAR_TREND)).tolist()}
 
 
 def _at(rows: Rows, level: int) -> str:

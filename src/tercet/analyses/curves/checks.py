@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, fdtrc, stdtr, xlogy
+from scipy.special import chdtrc, fdtrc, log_ndtr, ndtri_exp, stdtr, xlogy
 
 from tercet.analyses.curves.fitted import FittedCurve
 from tercet.analyses.curves.predicting import simulate
 from tercet.arrays import Array, Indices
 from tercet.design.design import orthonormalise
 from tercet.messages import Code
+from tercet.numerics.streams import stream
 from tercet.regression.checking.check import check_sections, check_table
 from tercet.regression.checking.checks import (
     FINDING,
@@ -46,10 +47,21 @@ def _one_way(values: Array, cell: Indices) -> tuple[float, float, int]:
     return between, float(np.sum((values - means[cell]) ** 2)), int(np.count_nonzero(counts))
 
 
+def _residuals(fitted: FittedCurve) -> Array:
+    """Pearson's. A censored row's is drawn from beyond its limit (Dunn and Smyth 1996)."""
+    rows, mean = fitted.model.rows, fitted.linearised.mean
+    found = (rows.y - mean) / np.sqrt(fitted.variance_at(mean, rows.by.codes, rows.response.size))
+    at = np.flatnonzero(rows.sides)
+    at = at[np.argsort(fitted.model.cells.of_row[at])]  # Whatever the order of the rows.
+    logs = -stream(fitted.asked.seed, "residuals").standard_exponential(len(at))
+    found[at] = -rows.sides[at] * ndtri_exp(logs + log_ndtr(-rows.sides[at] * found[at]))
+    return found
+
+
 class Checks:
     def __init__(self, fitted: FittedCurve) -> None:
         self.model, self.rows, self.fit = fitted.model, fitted.model.rows, fitted.linearised
-        self.pearson = (self.rows.y - self.fit.mean) / self.fit.sd
+        self.pearson = _residuals(fitted)
         slopes = np.nan_to_num(self.fit.slopes[len(self.model.extras) :] / self.fit.sd)
         self.leverage = np.square(orthonormalise(slopes.T, tolerance=1e-7)[0]).sum(axis=1)
         self.left = np.maximum(1 - self.leverage - self._of_groups(), 1e-12)
@@ -226,6 +238,7 @@ class CurveCheck(Plotted, Portable):
         rows = self.workspace.model.rows
         with self.workspace.working():
             sets = simulate(self.workspace, int(np.clip(2e6 / rows.n, 4, 40)), "posterior", None)
+            sets = rows.response.recorded(sets.T).y.reshape(-1, rows.n)
         return check_figure(
-            self.residuals, rows.y, sets.T / rows.response.size, rows.response.name, ()
+            self.residuals, rows.y, sets / rows.response.size, rows.response.name, ()
         )

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import betainc
 
 from tercet.analyses.curves import doses, predicting, words
+from tercet.analyses.curves.building import clear_trends
 from tercet.analyses.curves.checks import CurveCheck, serious_notes
 from tercet.analyses.curves.doubts import Change, doubts_about, unused_units
 from tercet.analyses.curves.fitted import FittedCurve
@@ -40,7 +40,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _NO_NOISE = 1e-10  # Of the response's SD.
-_CLEAR_TREND = 1e-3  # The p of a correlation with the doses' ranks.
 
 
 class Curve(Titled):
@@ -53,22 +52,27 @@ class Curve(Titled):
         sources = CurveTests(fitted), CurveLikelihood(fitted), CurveBayes(fitted)
         super().__init__(question, sources, words.story_of(model, ()), rows.notes, None, fitted)
         self.fitted_curve, _ = fitted, fitted.stated
+        self._parts = {rows.by.name: model.tested_by(rows.by.name)} if rows.by.name else {}
         with fitted.working():
             _refuse_exact_fit(fitted)
             _refuse_unreachable(fitted)
 
     def _remarks(self) -> Sequence[str]:
         fitted, notes = self.fitted_curve, list(self._known_notes)
-        for unit in unused_units(fitted.model)[:1]:
+        is_followed = not self._ruling().safer  # Or else the wider model has its own advice.
+        for unit in unused_units(fitted.model)[:is_followed]:
             notes.append(
                 f"Several rows come from each {unit.name}. If their curves differ, intervals that "
                 f'ignore it are too narrow. Then give group="{unit.name}".'
             )
-        notes += serious_notes(fitted)
+        notes += serious_notes(fitted) if is_followed else []
         across = fitted.model.rows.across
         return notes + [
             n for table in self._asked_for.values() for n in doses.cautions(table, across)
         ]
+
+    def _unconverged(self) -> bool:
+        return any(math.isnan(ratio) for ratio, _ in self.fitted_curve.ratios.values())
 
     def _doubts(self, term: str) -> Iterable[Doubt]:
         return doubts_about(self.fitted_curve, term, self._widened)
@@ -278,13 +282,12 @@ def _refuse_unreachable(fitted: FittedCurve) -> None:
     model, rows = fitted.model, fitted.model.rows
     if not fitted.maximum.best.converged:
         return
-    errors, is_followed = rows.y - fitted.curve_at(rows.columns, rows.by.codes)[0], []
-    for own in (rows.by.codes == level for level in range(len(model.levels))):
-        y, ranks = rows.y[own], np.unique(rows.x[own], return_inverse=True)[1]
-        r_squared = np.corrcoef(ranks, y)[0, 1] ** 2 if np.ptp(y) and ranks.any() else 0.0
-        if len(y) > 2 and betainc((len(y) - 2) / 2, 0.5, 1 - r_squared) < _CLEAR_TREND:
-            is_followed.append(1 - errors[own].var() / y.var() > r_squared / 4)
-    if is_followed and not any(is_followed):
+    errors, trends = rows.y - fitted.curve_at(rows.columns, rows.by.codes)[0], clear_trends(rows)
+    levels = (rows.by.codes == level for level in trends)
+    explained = (1 - errors[own].var() / rows.y[own].var() for own in levels)
+    if trends and all(
+        share <= r**2 / 4 for share, r in zip(explained, trends.values(), strict=True)
+    ):
         raise InputError(
             f"{rows.response.name} clearly {'rises' if model.extent.rises else 'falls'} with "
             f"{rows.across}, between {rows.y.min():.3g} and {rows.y.max():.3g}, but this curve "

@@ -10,9 +10,9 @@ import pandas as pd
 from tercet.analyses.curves.estimands import Estimand, baseline, comparison, dose_reaching
 from tercet.analyses.curves.fitted import FittedCurve
 from tercet.analyses.curves.noise import deep
-from tercet.analyses.curves.predicting import DRAWS_USED, band, with_new_groups
+from tercet.analyses.curves.predicting import DRAWS_USED, Band, with_new_groups
 from tercet.analyses.curves.remarks import doses_tried, is_determined
-from tercet.arrays import Array, Mask
+from tercet.arrays import Array, Indices, Mask
 from tercet.errors import InputError
 from tercet.inference.references import central_chances
 from tercet.inputs.columns.numerals import as_levels
@@ -22,7 +22,7 @@ from tercet.numerics.streams import stream
 _CREDIBLE = ["median", "credible_lower", "credible_upper"]
 _PROFILED = ["estimate", "lower", "upper", "se", "support_lower", "support_upper", *_CREDIBLE]
 _PROPORTIONS = 2  # Beside responses under this, "50%" is 0.5.
-_GRID, _HALVINGS = 600, 44
+_GRID, _HALVINGS, _MOST_ROUNDS = 600, 44, 8
 
 
 def _values(option: str, given: Any, percent: float) -> Array:
@@ -118,8 +118,8 @@ class _Inverse:
         # An expression may mean anything outside the data.
         beyond = 7.0 if model.shape.takes_logs else (high - low) * (not model.shape.is_written)
         self.grid = np.linspace(low - beyond, high + beyond, _GRID)
-        self.bands = self._band(self.grid)
-        steps, slack = np.diff(self.bands[0]), 1e-9 * np.ptp(self.bands[0])
+        self._ends = Band(fitted, readings).exact_at(*self._rows(np.linspace(low, high, 12)))
+        steps, slack = np.diff(mean := self._mean(self.grid)), 1e-9 * np.ptp(mean)
         self.sign = 1.0 if steps.sum() > 0 else -1.0
         if not (self.sign * steps >= -slack).all():
             raise InputError(
@@ -127,8 +127,11 @@ class _Inverse:
                 "have several doses. Fit only the rows on one side of its turn."
             )
 
-    def _band(self, at: Array) -> Array:
-        return band(self.fitted, [self.dose(at)], np.full(len(at), self.level), self.readings)
+    def _rows(self, at: Array) -> tuple[list[Array], Indices]:
+        return [self.dose(at)], np.full(len(at), self.level)
+
+    def _mean(self, at: Array) -> Array:
+        return self.fitted.curve_at(*self._rows(at))[0]
 
     def _where(self, curve: Callable[[Array], Array], targets: Array) -> Array:
         """Infinite where the curve never gets there."""
@@ -142,22 +145,30 @@ class _Inverse:
 
     def confidence(self, y: Array) -> Array:
         """The estimate, and the stretch about it whose band holds the response (Fieller 1954)."""
+        estimate = self._where(self._mean, y)
+        ends = self._stretch(y, start := estimate.clip(*self.grid[[0, -1]]))
+        for _ in range(_MOST_ROUNDS):  # The band widens a little wherever it is made exact.
+            at = np.where(np.isnan(ends), start, ends).clip(*self.grid[[0, -1]]).ravel()
+            self._ends.exact_at(*self._rows(at), most=100)
+            before, ends = ends, self._stretch(y, start)
+            if np.allclose(before, ends, 0, 1e-5 * np.ptp(self.grid), equal_nan=True):
+                break
+        return self.dose(np.array([np.where(np.isfinite(estimate), estimate, np.nan), *ends]))
 
+    def _stretch(self, y: Array, start: Array) -> Array:
         def holds(at: Array) -> Mask:
-            _, lower, upper = self._band(at)
+            _, lower, upper = self._ends(*self._rows(at))
             return (lower <= y) & (y <= upper)
 
-        grid, estimate = self.grid, self._where(lambda at: self._band(at)[0], y)
-        start = estimate.clip(grid[0], grid[-1])
-        refused = ~((self.bands[1] <= y[:, None]) & (y[:, None] <= self.bands[2]))
-        ends = []
+        _, lower, upper = self._ends(*self._rows(self.grid))
+        refused, ends = ~((lower <= y[:, None]) & (y[:, None] <= upper)), []
         for side in (-1, 1):
-            distances = side * (grid - start[:, None])
+            distances = side * (self.grid - start[:, None])
             nearest = np.where(refused & (distances > 0), distances, np.inf).min(axis=1)
             found = _boundary(holds, start, start + side * np.where(nearest < np.inf, nearest, 0))
             found = np.where(nearest < np.inf, found, side * np.inf)
             ends.append(np.where(holds(start), found, np.nan))
-        return self.dose(np.array([np.where(np.isfinite(estimate), estimate, np.nan), *ends]))
+        return np.array(ends)
 
     def credible(self, y: Array) -> Array:
         """Each draw of the curve is read at the response, less a draw of its error."""

@@ -129,7 +129,7 @@ def suspicions(model: Model, term: str) -> Iterator[Suspicion]:
 def whitened(fitted: FittedCurve) -> tuple[Array, Array, Array]:
     """The coefficients' slopes, a constant and the residuals, on rows made independent."""
     model, fit, rows = fitted.model, fitted.linearised, fitted.model.rows
-    errors = rows.y - fit.mean
+    errors = fit.errors
     if rows.units:  # The groups' own effects are part of the error.
         effects = fitted.maximum.likelihood.effects(fitted.maximum.best.x)[..., 0, 0]
         for j, own in zip(model.varying, effects, strict=True):

@@ -86,6 +86,7 @@ def plate_of(
         "split": replace(rows.by, codes=codes),
         "units": None if rows.response.binary else rows.group,
         "trials": trials,
+        "seen": rows.response.censoring,
         "bands": _bands(fitted, logged and x.min() >= 0, zero),
         "centre": "proportion" if rows.is_share else "curve",
         "interval": f"{numbers.level_percent(record.model.level)} confidence interval (CI)",

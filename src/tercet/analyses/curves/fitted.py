@@ -12,10 +12,11 @@ from tercet.analyses.curves.building import build_model
 from tercet.analyses.curves.estimands import Estimand
 from tercet.analyses.curves.maximum import Maximum, find_maximum, moved_to
 from tercet.analyses.curves.model import Model
-from tercet.analyses.curves.noise import deep
+from tercet.analyses.curves.noise import beyond_a_limit, deep
 from tercet.analyses.curves.posterior import Posterior
 from tercet.analyses.curves.priors import Stated, read_priors
 from tercet.analyses.curves.profiles import Traced
+from tercet.analyses.curves.region import Region
 from tercet.analyses.curves.testing import term_test, units_of
 from tercet.arrays import Array, Indices
 from tercet.inference.chains import EFFORT_LIMIT
@@ -44,6 +45,7 @@ class Linearised(NamedTuple):
 
     mean: Array
     sd: Array
+    errors: Array  # For a censored row, these two are those of Newton's step.
     slopes: Array  # Coordinates × rows, in the links.
     effects: Array  # Likewise, in the groups' spherical effects.
 
@@ -176,6 +178,19 @@ class FittedCurve(Workspace):
             known[key] = np.append(support[0], ends)
         return _printed(estimand.scale.shown(estimand.scale.link_at(known[key])))
 
+    @lazy
+    def _on_profiles(self) -> list[Array]:
+        found = []
+        for each in (each for each in self.estimands if not each.is_comparison):
+            self.confidence(each)
+            found += self.traced(each).met
+        return found
+
+    def region(self) -> Region:
+        """Of confidence for the curve's values. Each is new, so that no answer follows another."""
+        known, drop = self._on_profiles, units_of(self.model, self.model.names).drop
+        return Region(self.maximum, drop(self.asked.level), known)
+
     def extra_interval(self, k: int, drop: float) -> Array:
         """Likewise for one of the model's extras."""
         extra, traced = self.model.extras[k], self.traced(k)
@@ -212,6 +227,11 @@ class FittedCurve(Workspace):
         mean, slopes = model.sloped(links, [deep(each) for each in model.prepared(rows.columns)])
         mean, matrix = mean.ravel(), model.jacobian(slopes, rows.by.codes)
         sd = np.sqrt(self.variance_at(mean, rows.by.codes, rows.response.size))
+        errors = rows.y - mean
+        if rows.response.censoring:
+            _, slope, bend = beyond_a_limit(-rows.sides * errors / sd)
+            errors = np.where(rows.sides, rows.sides * sd * slope / bend, errors)
+            sd = np.where(rows.sides, sd / np.sqrt(bend), sd)
         moved = [sd * matrix[model.own[j]].sum(0) for j, sd in zip(model.varying, sds, strict=True)]
         if rows.is_nested:  # Each of a group's curves has its own.
             levels, count = (
@@ -219,7 +239,7 @@ class FittedCurve(Workspace):
                 len(model.random),
             )
             moved[:count] = [each * own for each in moved[:count] for own in levels]
-        return Linearised(mean, sd, matrix, np.reshape(moved, (-1, rows.n)))
+        return Linearised(mean, sd, errors, matrix, np.reshape(moved, (-1, rows.n)))
 
     @lazy
     def root(self) -> Array:

@@ -95,7 +95,7 @@ class Likelihood:
         base = model.spread_out(links, model.cells.level)
         mu, slopes = model.sloped(self._moved(base, sds, u), model.cell_columns, model.varying)
         value, score, _ = model.noise.slopes(mu, own)
-        weight = 1 / model.noise.variance(mu, own, model.cells.level, model.noise.count)
+        weight = model.noise.information(mu, own)
         z = [slope * sd for slope, sd in zip(slopes, sds, strict=True)]
         pulls = [self._by_group(score * each) for each in z]
         weighted = [np.broadcast_to(weight, value.shape) * each for each in z]

@@ -122,10 +122,12 @@ def _at_a_step(objective: Climbing, found: Optimum) -> Optimum:
     steep = [k for own, each in pairs if each.is_steepness for k in range(own.start, own.stop)]
     if found.converged or not steep or np.abs(found.x[steep]).max() < _STEP_LIKE:
         return found
-    if found.x[steep].min() < -_STEP_LIKE and np.abs(found.gradient).max() < 0.005:
-        # Towards no slope at all, as for an inactive drug, the gradient is what is left to gain.
-        return replace(found, converged=True)
     x, axis = found.x.copy(), np.eye(model.size)[steep[np.abs(found.x[steep]).argmax()]]
+    if x[steep].min() < -_STEP_LIKE:
+        # Towards no slope at all, as for an inactive drug, the gradient is what is left to gain.
+        level = maximise(objective, x, held=np.eye(model.size)[steep[x[steep].argmin()]])
+        if settled := [each for each in (level, found) if np.abs(each.gradient).max() < 0.005]:
+            return replace(settled[0], converged=True)
     held = []
     for size in (_STEP_LIKE, _STEP_LIKE - 1):
         x[steep] = x[steep].clip(-size, size)

@@ -11,7 +11,15 @@ import numpy as np
 
 from tercet.analyses.curves.forms.parameters import Parameter
 from tercet.analyses.curves.forms.shapes import FLAT, LOG_OF_ZERO, Extent, Shape
-from tercet.analyses.curves.noise import Betabinomial, Binomial, Extra, Noise, Normal, deep
+from tercet.analyses.curves.noise import (
+    Betabinomial,
+    Binomial,
+    Censored,
+    Extra,
+    Noise,
+    Normal,
+    deep,
+)
 from tercet.analyses.curves.rows import Cells, Rows, cells_of_rows
 from tercet.arrays import Array, Indices
 from tercet.design.terms import Factor
@@ -46,12 +54,13 @@ class Model:
     @cached_property
     def noise(self) -> Noise:
         if self.rows.family == "gaussian":
-            return Normal(self.rows, self.cells, self.sigma_by_level, self.sigma_trend)
+            kind = Censored if self.rows.response.censoring else Normal
+            return kind(self.rows, self.cells, self.sigma_by_level, self.sigma_trend)
         return (Binomial if self.rows.family == "binomial" else Betabinomial)(self.rows, self.cells)
 
     @property
     def is_least_squares(self) -> bool:
-        return self.rows.family == "gaussian" and len(self.extras) == 1
+        return type(self.noise) is Normal and len(self.extras) == 1
 
     @cached_property
     def groupings(self) -> list[Factor]:

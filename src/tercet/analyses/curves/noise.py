@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import digamma
+from scipy.special import digamma, log_ndtr
 
 from tercet.analyses.curves.rows import Cells, Rows
 from tercet.arrays import Array, Indices
@@ -46,7 +46,7 @@ class Noise:
 
     def __init__(self, rows: Rows, cells: Cells) -> None:
         self.count, self.mean = deep(cells.size), deep(cells.mean)
-        self.constant = 0.0
+        self.constant, self._level = 0.0, cells.level
 
     def value(self, mu: Array, own: Array) -> Array:
         raise NotImplementedError
@@ -58,6 +58,10 @@ class Noise:
     def variance(self, mu: Array, own: Array, level: Indices, size: Any = 1.0) -> Array:
         """Of one measurement, or of a share of so many trials."""
         raise NotImplementedError
+
+    def information(self, mu: Array, own: Array) -> Array:
+        """Of each cell, about its mean."""
+        return 1 / self.variance(mu, own, self._level, self.count)
 
     def start(self, mu: Array) -> Array:
         return np.zeros(0)
@@ -71,10 +75,10 @@ class Normal(Noise):
 
     def __init__(self, rows: Rows, cells: Cells, by_level: bool, trend: str) -> None:
         super().__init__(rows, cells)
-        self._squares, self._level, self._trend = deep(cells.squares), cells.level, trend
+        self._squares, self._trend = deep(cells.squares), trend
         self._unit, self._middle = float(rows.y.std()), float(rows.y.mean())
         self._by_level = by_level
-        self.constant = -rows.n * (LOG_ROOT_2PI + math.log(self._unit))
+        self.constant = -np.sum(rows.sides == 0) * (LOG_ROOT_2PI + math.log(self._unit))
         names = [f"sigma[{level}]" for level in rows.by.levels] if by_level else ["sigma"]
         self.extras = [Extra(name, "sigma", self._unit) for name in names]
         self._members = [deep(cells.level == j) for j in range(len(names))] if by_level else [1.0]
@@ -102,15 +106,19 @@ class Normal(Noise):
         log_sigma, _, squares = self._parts(mu, own)
         return -0.5 * squares - self.count * log_sigma
 
-    def slopes(self, mu: Array, own: Array) -> tuple[Array, Array, list[Array]]:
+    def _sloped(self, mu: Array, own: Array) -> tuple[Array, Array, Array]:
+        """With the value, its slopes in the mean and in log sigma."""
         log_sigma, pull, squares = self._parts(mu, own)
-        excess = squares - self.count
+        return -0.5 * squares - self.count * log_sigma, pull, squares - self.count
+
+    def slopes(self, mu: Array, own: Array) -> tuple[Array, Array, list[Array]]:
+        value, pull, excess = self._sloped(mu, own)
         others = [excess * each for each in self._members] if self._by_level else [excess]
         if self._trend:
             along, slope = self._along(mu)
             pull = pull + excess * own[-1] * slope
             others.append(excess * along)
-        return -0.5 * squares - self.count * log_sigma, pull, others
+        return value, pull, others
 
     def variance(self, mu: Array, own: Array, level: Indices, size: Any = 1.0) -> Array:
         if self._trend == "log(mean)":  # Beyond the data, the curve may pass below zero.
@@ -124,6 +132,40 @@ class Normal(Noise):
 
     def draw(self, mu: Array, own: Array, rows: Rows, rng: np.random.Generator) -> Array:
         return rng.normal(mu, np.sqrt(self.variance(mu, own, rows.by.codes)))
+
+
+def beyond_a_limit(z: Array) -> tuple[Array, Array, Array]:
+    """log Φ(z), its slope, and minus the slope of that."""
+    slope = np.exp(-(z**2) / 2 - LOG_ROOT_2PI - (value := log_ndtr(z)))
+    return value, slope, (slope * (z + slope)).clip(1e-12, 1)
+
+
+class Censored(Normal):
+    """A cell beyond a detection limit gives the chance of that, in place of a density."""
+
+    def __init__(self, rows: Rows, cells: Cells, by_level: bool, trend: str) -> None:
+        super().__init__(rows, cells, by_level, trend)
+        self._side = deep(cells.side)
+
+    def _scores(self, mu: Array, own: Array) -> tuple[Array, Array]:
+        """How far the mean lies beyond the limit, and the slope of that."""
+        scale = self._side * np.exp(-self._log_sigma(mu, own, self._level)) / self._unit
+        return scale * (mu - self.mean), scale
+
+    def value(self, mu: Array, own: Array) -> Array:
+        beyond = self.count * log_ndtr(self._scores(mu, own)[0])
+        return np.where(self._side, beyond, super().value(mu, own))
+
+    def _sloped(self, mu: Array, own: Array) -> tuple[Array, Array, Array]:
+        z, scale = self._scores(mu, own)
+        value, slope, _ = beyond_a_limit(z)
+        pairs = zip((value, slope * scale, -slope * z), super()._sloped(mu, own), strict=True)
+        value, pull, excess = (np.where(self._side, self.count * a, b) for a, b in pairs)
+        return value, pull, excess
+
+    def information(self, mu: Array, own: Array) -> Array:
+        share = np.where(self._side, beyond_a_limit(self._scores(mu, own)[0])[2], 1.0)
+        return share * super().information(mu, own)
 
 
 def _chance(mu: Array) -> Array:

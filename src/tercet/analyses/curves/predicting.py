@@ -26,27 +26,53 @@ from tercet.options.quantities import chosen_from, whole_number
 
 COLUMNS = ["estimate", "lower", "upper", "mean", "median", "credible_lower", "credible_upper"]
 DRAWS_USED, MOST_SIMULATED = 4000, 50_000_000
+_MOST_KNOTS = 30
+
+
+class Band:
+    """The curve between the ends of its profile intervals, or those for a mean of new `readings`.
+
+    Those come from a new group if there are groups. Their scatter is added to each side in
+    quadrature (Zou and Donner 2008), which is exact for a line.
+    """
+
+    def __init__(self, fitted: FittedCurve, readings: float = math.inf) -> None:
+        self._fitted, self._readings, self._region = fitted, readings, fitted.region()
+
+    def exact_at(self, columns: Sequence[Array], level: Indices, most: int = _MOST_KNOTS) -> "Band":
+        """At these rows or, if there are more than `most` for a level, at some along them."""
+        rows = np.unique([level, *columns], axis=1)
+        rows, most = rows[:, np.isfinite(rows).all(axis=0)], most * len(columns) ** 2
+        parts = np.split(np.arange(rows.shape[1]), np.flatnonzero(np.diff(rows[0])) + 1)
+        if rows.size:
+            picks = [
+                own[np.linspace(0, len(own) - 1, min(len(own), most), dtype=int)] for own in parts
+            ]
+            knots = rows[:, np.concatenate(picks)]
+            self._region.push_out(list(knots[1:]), knots[0].astype(int))
+        return self
+
+    def __call__(self, columns: Sequence[Array], level: Indices) -> Array:
+        fitted, model = self._fitted, self._fitted.model
+        (mean, slopes), ends = (
+            fitted.curve_at(columns, level),
+            self._region.envelope(columns, level),
+        )
+        if math.isfinite(self._readings):
+            variance = fitted.variance_at(mean, level) / self._readings
+            for j, sd in zip(model.varying, fitted.links[model.of_sds, 0], strict=True):
+                variance += np.square(sd * slopes[model.own[j]].sum(axis=0))
+            df = min(units_of(model, model.names).spare, 1e12)
+            reach = special.stdtrit(df, (1 + fitted.asked.level) / 2) * np.sqrt(variance)
+            ends = mean + [[-1], [1]] * np.hypot(ends - mean, reach)
+        return np.vstack([mean, ends])
 
 
 def band(
     fitted: FittedCurve, columns: Sequence[Array], level: Indices, readings: float = math.inf
 ) -> Array:
-    """The curve and the ends of its confidence band, by the delta method.
-
-    For a mean of so many new `readings`, from a new group if there are groups, it is their band.
-    """
-    model, (mean, slopes) = fitted.model, fitted.curve_at(columns, level)
-    variance = np.square(slopes.T @ fitted.root).sum(axis=1)
-    if math.isfinite(readings):
-        variance += fitted.variance_at(mean, level) / readings
-        for j, sd in zip(model.varying, fitted.links[model.of_sds, 0], strict=True):
-            variance += np.square(sd * slopes[model.own[j]].sum(axis=0))
-    t = special.stdtrit(min(units_of(model, model.names).spare, 1e12), (1 + fitted.asked.level) / 2)
-    reach = np.outer([0, -t, t], np.sqrt(variance))
-    if not model.rows.is_share:
-        return mean + reach
-    share = mean.clip(1e-12, 1 - 1e-12)
-    return special.expit(special.logit(share) + reach / (share * (1 - share)))
+    """The curve and two ends."""
+    return Band(fitted, readings).exact_at(columns, level)(columns, level)
 
 
 def with_new_groups(

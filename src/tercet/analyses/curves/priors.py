@@ -8,7 +8,7 @@ ranges of the dose and the response.
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tercet.analyses.curves.model import Model
 from tercet.analyses.curves.noise import Extra
 from tercet.arrays import Array
 from tercet.distributions.laws import Law, find_law
-from tercet.distributions.priors import read_distribution
+from tercet.distributions.priors import prior_of, read_distribution
 from tercet.distributions.shapes import Distribution, Shape
 from tercet.distributions.student import LOG_ROOT_2PI, student_log_density
 from tercet.errors import InputError
@@ -37,9 +37,14 @@ class Stated:
     law: Law
     arguments: tuple[float, ...]
 
+    @cached_property
+    def _log_kept(self) -> float:
+        """Of the law's mass, after any cut at zero. A half law has allowed for its own."""
+        return self.distribution.log_mass - prior_of(self.law.name, *self.arguments).log_mass
+
     def log_density(self, x: Array) -> Array:
         own = self.distribution
-        values = self.law.log_density(x, *self.arguments) - own.log_mass
+        values = self.law.log_density(x, *self.arguments) - self._log_kept
         return np.where((own.lower <= x) & (x <= own.upper), values, -np.inf)
 
     @property

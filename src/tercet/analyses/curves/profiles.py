@@ -91,6 +91,7 @@ class Traced:
         self._place = of.uses[0] if isinstance(of, Estimand) else of
         self._axis = np.eye(self._model.size)[self._place]
         self.centre = float(self._best.x[self._place])
+        self.met: list[Array] = []  # Points of the profile, in the model's coordinates.
         self._squares = self._search()
         # Whether the search minimises the likelihood's own squares, and not a stand-in.
         self._is_exact = self._model.is_least_squares
@@ -112,8 +113,9 @@ class Traced:
         return self._exchanged.back(z[None])[0] if self._exchanged else z
 
     def _heard(self, found: Optimum) -> Optimum:
+        self.met.append(self._back(found.x))
         if found.value > self._best.value:
-            self._seen(self._back(found.x), found.value)
+            self._seen(self.met[-1], found.value)
         return found
 
     def _tables(self, z: Array, estimand: Estimand) -> list[Array]:

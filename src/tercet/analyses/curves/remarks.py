@@ -80,6 +80,10 @@ def has_no_plateau(fitted: FittedCurve, level: int) -> bool:
     if shape.position in ("rate", "t0"):
         return False
     least, most = doses_tried(model, level)
+    if _may_be_a_step(fitted, level) and _is_extrapolated(fitted, level):
+        return True
+    if shape.position in model.random:  # Then a wide interval may only show that groups differ.
+        lower = upper = estimate
     has_controls = (model.rows.x[model.rows.by.codes == level] == 0).any()
     first, last = ("", *shape.plateaus)[-2:]  # Those at the lowest and at the highest doses.
     if first and not model.extent.starts_at_lower:
@@ -102,6 +106,21 @@ def _may_be_a_step(fitted: FittedCurve, level: int) -> bool:
     return bool(np.isinf(fitted.confidence(coefficient(model, "slope", level))[1:]).any())
 
 
+def _is_over_at_once(fitted: FittedCurve, level: int) -> bool:
+    if fitted.model.shape.position != "rate":
+        return False
+    _, lower, upper = fitted.confidence(coefficient(fitted.model, "rate", level))
+    return bool(lower > 0 and upper == math.inf)
+
+
+def _is_extrapolated(fitted: FittedCurve, level: int) -> bool:
+    model, position = fitted.model, fitted.model.shape.position
+    if position not in model.names or position in ("rate", "t0"):
+        return False
+    least, most = doses_tried(model, level)
+    return not least <= fitted.confidence(coefficient(model, position, level))[0] <= most
+
+
 def _undetermined(fitted: FittedCurve) -> Iterator[str]:
     model, rows = fitted.model, fitted.model.rows
     levels, position = range(len(model.levels)), words_for(model, model.shape.position)
@@ -110,13 +129,26 @@ def _undetermined(fitted: FittedCurve) -> Iterator[str]:
             f"The curve is flat{_for(model, flat)}: {rows.response.name} shows no clear change "
             f"with {rows.across}, so its {position or 'shape'} is not determined."
         )
-    if open_ := [k for k in levels if k not in flat and has_no_plateau(fitted, k)]:
+    open_ = [k for k in levels if k not in flat and has_no_plateau(fitted, k)]
+    if over := [k for k in open_ if _is_over_at_once(fitted, k)]:
         yield (
-            f"The {position} is not determined{_for(model, open_)}: the data do not show both the "
-            f"change and its plateau. Try a wider range of {rows.across}, or hold a plateau that "
-            "is known with fixed."
+            f"The {position} is not determined{_for(model, over)}: the change may be over by the "
+            f"second value of {rows.across}. Measure sooner after the start."
         )
-    if steep := [k for k in levels if k not in (*flat, *open_) and _may_be_a_step(fitted, k)]:
+    if unseen := [k for k in open_ if k not in over]:
+        is_free = set(model.shape.plateaus) - set(model.fixed)
+        hold = ", or hold a plateau that is known with fixed" if is_free else ""
+        yield (
+            f"The {position} is not determined{_for(model, unseen)}: the data do not show both the "
+            f"change and its plateau. Try a wider range of {rows.across}{hold}."
+        )
+    known = [k for k in levels if k not in (*flat, *open_)]
+    if beyond := [k for k in known if _is_extrapolated(fitted, k)]:
+        yield (
+            f"The {position} lies outside the values of {rows.across} that were measured"
+            f"{_for(model, beyond)}, and so is an extrapolation."
+        )
+    if steep := [k for k in known if _may_be_a_step(fitted, k)]:
         yield (
             f"The change may be a step between two values of {rows.across}{_for(model, steep)}, so "
             f"go by the interval of the {position}, and not its estimate. Add values in between."

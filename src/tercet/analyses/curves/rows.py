@@ -27,6 +27,8 @@ from tercet.options.quantities import chosen_from
 from tercet.regression.families.registry import default_family, find_family
 from tercet.regression.response.response import Response, Source
 
+_WITH_A_UNIT = re.compile(r"[\d.,]+ ?(?![eE][-+]?\d)[^\W\d_].*")
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -65,6 +67,11 @@ class Rows:
         return self.response.y / self.response.size
 
     @property
+    def sides(self) -> Array:
+        """-1 where the response is only known to be below `y`, and 1 where above."""
+        return seen.sides if (seen := self.response.censoring) else np.zeros(self.n)
+
+    @property
     def is_share(self) -> bool:
         return self.response.success is not None
 
@@ -89,13 +96,15 @@ class Cells(NamedTuple):
     size: Array  # Of rows, or of trials.
     mean: Array
     squares: Array  # About that mean.
+    side: Array  # As in `Rows`. A censored cell has one limit, which is its mean.
     of_row: Indices
 
 
 def cells_of_rows(rows: Rows, grouped: bool = True, merged: bool = True) -> Cells:
     group = rows.units.codes if rows.units and grouped else np.zeros(rows.n, int)
     y, size = rows.y, rows.response.size
-    keys = np.array([group, rows.by.codes, *rows.columns])
+    limits = [rows.sides, rows.sides * y] if rows.response.censoring else []
+    keys = np.array([group, rows.by.codes, *rows.columns, *limits])
     order = np.lexsort([size, y, *keys[::-1]])  # Then the order of the rows changes no digit.
     is_new = np.append(True, (np.diff(keys[:, order]) != 0).any(axis=0) | (not merged))
     first, cell, of_row = order[is_new], np.cumsum(is_new) - 1, np.empty(rows.n, int)
@@ -104,7 +113,8 @@ def cells_of_rows(rows: Rows, grouped: bool = True, merged: bool = True) -> Cell
     mean = np.bincount(cell, rows.response.y[order]) / count
     squares = np.bincount(cell, (y[order] - mean[cell]) ** 2)
     columns = [column[first] for column in rows.columns]
-    return Cells(columns, rows.by.codes[first], group[first], count, mean, squares, of_row)
+    level, side = rows.by.codes[first], rows.sides[first]
+    return Cells(columns, level, group[first], count, mean, squares, side, of_row)
 
 
 def two_sides(formula: str, table: Table) -> tuple[Node, Node]:
@@ -118,6 +128,11 @@ def two_sides(formula: str, table: Table) -> tuple[Node, Node]:
             f'A curve has one dose or time, as in "{parsed.response.text} ~ dose". Name the drug '
             "or treatment with by, and the animal or experiment with group."
         )
+    if is_call(parsed.response, "Surv"):
+        raise InputError(
+            'A curve takes no Surv(). Write a value beyond a detection limit as "<0.5" in its '
+            "cell. For times to an event, use survival or fit."
+        )
     return parsed.response, predictors[0]
 
 
@@ -127,7 +142,11 @@ def name_of(node: Node) -> str:
 
 def _family(asked: CurveOptions, frame: Frame) -> str:
     if asked.family is None:
-        return default_family(frame.response)[0] if asked.success is None else "binomial"
+        return (
+            default_family(frame.response, frame.censoring)[0]
+            if asked.success is None
+            else "binomial"
+        )
     return chosen_from("family of a curve", asked.family, CURVE_FAMILIES)
 
 
@@ -163,8 +182,13 @@ def read_rows(
             f"{name_of(dose)} should hold numbers, but says {quote(control)}. Write 0 as the dose "
             "of such controls, and keep their rows."
         )
+    if united := [word for word in words if _WITH_A_UNIT.fullmatch(word)]:
+        raise InputError(
+            f"{name_of(dose)} should hold numbers, but says {quote(united[0])}. Write all its "
+            "values in one unit, as bare numbers, and name the unit in the header."
+        )
     present = read_columns(table, numbers=numbers, labels=labels)
-    frame = build_frame(f"{response.text} ~ 1", table, rows=present.rows)
+    frame = build_frame(f"{response.text} ~ 1", table, rows=present.rows, censorable=True)
     found = present
     if len(frame.rows) < len(present.rows):
         kept = np.isin(present.rows, frame.rows)
@@ -178,7 +202,9 @@ def read_rows(
     used = [*frame.columns, *(each.name for each, _ in names_in(dose)), *more, *labels]
     frame = replace(frame, columns=tuple(used))
     family = _family(asked, frame)
-    read = find_family(family).read(Source(frame, table, asked.success))
+    read = find_family(family, censored=bool(frame.censoring)).read(
+        Source(frame, table, asked.success)
+    )
     notes = tuple(dict.fromkeys([*present.notes, *frame.notes, *read.notes]))
     if isinstance(dose, Name) and re.match(r"(?i:log)(?![a-z])|log[munp]M", dose.name):
         notes += (

@@ -56,11 +56,11 @@ def is_between(model: Model) -> bool:
 
 
 def within(model: Model) -> Units:
-    """The rows, less what the groups' own effects use up."""
+    """The measured rows, less what the groups' own effects use up."""
     rows = model.rows
     if rows.family == "binomial":
         return Units()
-    count, used = rows.n, model.n_coefficients + len(model.noise.extras) - 1
+    count, used = int(np.sum(rows.sides == 0)), model.n_coefficients + len(model.noise.extras) - 1
     if rows.units:
         count -= len(rows.units.levels) * len(model.random)
         several = len(model.levels) if is_between(model) or rows.is_nested else 1

@@ -101,6 +101,8 @@ def methods_of(model: Model) -> Iterator[str]:
     if rows.is_share:
         errors = rows.family.replace("beta", "beta-")
         yield f"The curve gave the proportion {rows.counted}, with {errors} errors."
+    if rows.response.censoring:
+        yield "Values beyond a detection limit were treated as censored there."
     if fixed := _fixed(model):
         yield f"We fixed {listed([f'the {named([n])} at {x:g}' for n, x in fixed.items()])}."
     if rows.by.name:

@@ -75,7 +75,7 @@ def draw_plate(plate: Plate, choices: Choices) -> Figure:
         style.style_axes(axes)
         room = (each - 14) / MM_PER_INCH * 72, (height - 13) / MM_PER_INCH * 72
         _DRAW[type(panel)](axes, panel, choices, room)
-        if type(panel) is Trend and panel.seen:
+        if type(panel) in (Trend, Doses) and isinstance(panel, Trend) and panel.seen:
             colours = np.array(choices.colours(panel.split.levels))[panel.split.codes]
             style.mark_censored(
                 axes, panel.x, panel.y, panel.seen, colours if panel.splits_points else GREY

@@ -79,12 +79,14 @@ def log_axis(axis: Axis, low: float, high: float) -> None:
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
     span = np.log10(high / low)
     steps = (1,) if span > 2.5 else (1, 2, 5) if span > 0.8 else (1, 1.5, 2, 3, 4, 5, 6, 8)
+    axis.set_major_formatter(FuncFormatter(_plain))
     if span > 0.6:
         axis.set_major_locator(LogLocator(subs=steps, numticks=8))
     else:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(_plain))
+        if high < 1e4:  # These may be years.
+            axis.set_major_formatter(FuncFormatter(lambda x, _: _plain(x).replace(",", "")))
     axis.set_minor_formatter(NullFormatter())
 
 

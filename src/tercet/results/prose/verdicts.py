@@ -37,6 +37,10 @@ class Verdict(Enum):
         "Both happen when an effect is far from what the prior expects, usually much smaller. "
         "Judge by whether the estimate is large enough to matter."
     )
+    BY_PARTS = (
+        "The Bayes factor is against {subject}, but it expects every parameter to differ at once. "
+        "One alone still may, so go by their own verdicts."
+    )
     UNDECIDED = (
         "No clear evidence for or against {subject}. That is not evidence of no effect: "
         "these data cannot tell."
@@ -79,6 +83,7 @@ _IN_A_PAPER = {
     Verdict.ONLY_P: "There was only weak evidence for {subject}",
     Verdict.ONLY_BAYES: "The Bayes factor favoured {subject}, but the test was not significant",
     Verdict.OPPOSED: "The test was significant for {subject}, but the Bayes factor was against it",
+    Verdict.BY_PARTS: "The Bayes factor was against {subject}, but not against each parameter's",
     Verdict.UNDECIDED: "There was no clear evidence for or against {subject}",
     Verdict.NOT_SIGNIFICANT: "There was no clear evidence for {subject}",
     Verdict.AGAINST: "There was {strength} evidence against {subject}",
@@ -96,6 +101,8 @@ def verdict_of(term: Evidence) -> Verdict:
         return Verdict.SIGNIFICANT if term.significant else Verdict.NOT_SIGNIFICANT
     if not term.direction:
         return Verdict.ONLY_P if term.significant else Verdict.UNDECIDED
+    if term.direction < 0 and term.has_open_part:
+        return Verdict.BY_PARTS
     if term.direction < 0:
         return Verdict.OPPOSED if term.significant else Verdict.AGAINST
     if math.isnan(term.p):
