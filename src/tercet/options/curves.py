@@ -69,7 +69,11 @@ class CurveOptions(Weighing, Tabular):
         Mapping[str, float] | None, _by_name("A rough value for each parameter of an expression.")
     ] = None
     group: Annotated[
-        str | None, Column("The animals or experiments that were each measured several times.")
+        str | None,
+        Column(
+            "The animals or experiments that were each measured several times. With "
+            '"experiment/drug", each curve also varies within its experiment.'
+        ),
     ] = None
     random: Annotated[
         Names, _parameters("Parameters that vary between those. Default: height and position.")

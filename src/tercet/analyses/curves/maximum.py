@@ -179,7 +179,7 @@ def _with_groups(model: Model, starts: Sequence[Array]) -> Maximum:
         before, allowed = found.x, QUADRATURE_ERROR.get(len(model.varying), _ROUGHEST)
         likelihood, error = with_enough_nodes(likelihood, before, allowed)
         objective = Climbing(model, likelihood, _noise(model, error))
-        climbed = maximise(objective, before, tolerance=TOLERANCE)
+        climbed = maximise(objective, before, inverse=found.inverse, tolerance=TOLERANCE)
         found = replace(climbed, rivals=found.rivals)
         if np.abs(found.x - before).max() < 0.3:
             break

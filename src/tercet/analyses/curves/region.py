@@ -1,8 +1,8 @@
 """The curves that the data allow, whose envelope is the profile interval at every dose.
 
 The highest value of a curve at one dose, among parameters whose log-likelihood is within a drop of
-its maximum, is the end of that value's profile interval (Cox and Ma 1995). It is sought at some
-doses by sequential quadratic programming, all at once, and those curves also serve in between.
+its maximum, is the end of that value's profile interval (Kreutz, Raue and Timmer 2012). It is
+sought at some doses at once, by sequential quadratic programming. Those curves serve in between.
 """
 
 from collections.abc import Sequence
