@@ -88,6 +88,16 @@ Priors = Annotated[
 ]
 
 
+def _for_a_grouping(help: str) -> File:
+    return File(
+        help,
+        placeholder="COLUMN=FILE",
+        in_python='As in {"animal": path or frame}.',
+        repeatable=True,
+        parse=parsing.named_files,
+    )
+
+
 class ModelOptions(Estimating):
     """All that shapes a model, besides its formula and data."""
 
@@ -118,6 +128,14 @@ class ModelOptions(Estimating):
     species: Species = None
     evolution: Annotated[
         str | None, Choice("Along the tree; lambda by default.", EVOLUTION_NAMES, strict=False)
+    ] = None
+    pedigree: Annotated[
+        Mapping[str, Any] | None,
+        _for_a_grouping("A table of id, sire and dam, which relates a group term's levels."),
+    ] = None
+    covariance: Annotated[
+        Mapping[str, Any] | None,
+        _for_a_grouping("A labelled matrix that relates them, such as genomic kinship."),
     ] = None
     quadrature: Annotated[
         int | None,

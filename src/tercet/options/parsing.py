@@ -34,6 +34,10 @@ def named_numbers(flag: str, statements: Sequence[str]) -> dict[str, float | str
     return {name: number_or_text(x) for name, x in named_values(flag, statements, "p=0.5").items()}
 
 
+def named_files(flag: str, statements: Sequence[str]) -> dict[str, str]:
+    return named_values(flag, statements, "animal=file.csv")
+
+
 def named_chances(flag: str, texts: Sequence[str]) -> dict[str, str]:
     # Not at the comma of 1/250,000.
     pieces = (piece for text in texts for piece in re.split(r",(?=[^,]*=)", text))

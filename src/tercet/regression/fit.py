@@ -28,6 +28,7 @@ from tercet.regression.answers.widening import doubts_about
 from tercet.regression.checking.checks import lasting_notes, serious_notes
 from tercet.regression.doubts.claims import Claim, Suspicion
 from tercet.regression.doubts.controls import against_the_constant
+from tercet.regression.model.building import with_relatives_read
 from tercet.regression.model.model import Model, Specification
 from tercet.regression.post.fit_summary import FitSummary
 from tercet.render.document import Document, Item, Plots, Role
@@ -311,7 +312,8 @@ def _check_quadrature(model: Model) -> None:
         return
     if model.family.partial:
         raise InputError("A Cox model's groups share their risk sets, so it takes no quadrature.")
-    if model.structures or len(model.blocks) > 1 or any(b.term.effects.terms for b in model.blocks):
+    is_plain = len(model.blocks) < 2 and not (model.structures or model.has_relatives)
+    if not is_plain or any(block.term.effects.terms for block in model.blocks):
         raise InputError(
             "A number of nodes needs a single group term such as (1|herd). Leave the option out "
             "for the true likelihood, or give 1 for the Laplace approximation."
@@ -335,6 +337,7 @@ def fit(options: FitOptions) -> Fit:
             asked = replace(asked, tree=read_tree(options.tree))
         elif options.species is not None or options.evolution is not None:
             raise InputError("The options species and evolution need a tree. Give one too.")
+        asked = with_relatives_read(asked)
         announce("Reading the table")
         fitted = fitted_to(asked, table_of(options))
     _check_quadrature(fitted.model)

@@ -42,6 +42,7 @@ class GroupingRecord:
     crossed_with: tuple[str, ...]
     has_intercepts: bool = True
     slopes: tuple[str, ...] = ()
+    related_by: str | None = None  # Such as "a pedigree of 3,471 individuals".
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,8 @@ def planned(model: Model, n: int | None, groups: Mapping[str, int]) -> tuple[Stu
         )
     if model.asked.tree is not None and (n or groups):
         raise InputError("A tree fixes the species, so only the effect can be varied.")
+    if model.has_relatives and (n or groups):
+        raise InputError("The relatives are fixed by their file, so only the effect can be varied.")
     rows: Indices
     study, rows = Study.of(model).at_rows(model.frame.rows), np.arange(model.n)
     for name, count in groups.items():

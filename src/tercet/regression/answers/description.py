@@ -54,7 +54,9 @@ def _grouping(grouping: Factor, groupings: list[Factor], model: Model) -> Groupi
     rows = int(sizes.min()), int(sizes.max())
     own = [each.effects for each in model.frame.groups if each.grouping.name == grouping.name]
     varying = any(each.intercept for each in own), tuple(t.name for each in own for t in each.terms)
-    return GroupingRecord(grouping.name, len(sizes), *rows, tuple(outer), tuple(crossed), *varying)
+    related = next(x.relationships for x in model.blocks if x.grouping.name == grouping.name)
+    lies = tuple(outer), tuple(crossed)
+    return GroupingRecord(grouping.name, len(sizes), *rows, *lies, *varying, related)
 
 
 def _side_term(term: Term, model: Model, side: SidePredictor) -> TermRecord:

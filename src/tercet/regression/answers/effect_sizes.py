@@ -12,7 +12,6 @@ from tercet.design.terms import Term
 from tercet.errors import InputError
 from tercet.inference.references import central_chances
 from tercet.regression.answers.fitted import FittedModel
-from tercet.regression.answers.group_effects import variances
 from tercet.regression.likelihood.problem import Estimate, Points
 from tercet.regression.model.model import Model
 from tercet.results.answers import make_table
@@ -37,7 +36,7 @@ def _points(fitted: FittedModel, estimate: Estimate) -> Points:
 
 def _unexplained(model: Model, points: Points) -> tuple[Array, Array]:
     """The variance between groups, and that within them."""
-    parts = variances(model, points.factors, points.nuisances)
+    parts = model.variances(points.factors, points.nuisances)
     within = parts.pop("residual") * np.ones(len(points.factors))
     if model.scattered and model.gaussian:
         rows = np.linspace(0, model.n - 1, min(model.n, _MOST_ROWS)).astype(int)

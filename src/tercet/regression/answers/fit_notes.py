@@ -117,6 +117,11 @@ def boundaries(fits: Fits) -> Iterator[str]:
         note = None
         if name != model.dispersion_name:
             note = model.owners[name].edge_note(name, value)
+        elif estimate.noiseless and model.gaussian:
+            note = (
+                f"The likeness of relatives explains all the scatter, so the best {name} is zero. "
+                "That is common with few families, or where they also share an environment."
+            )
         elif estimate.noiseless:
             note = (
                 f"The correlated effects explain all the scatter, so the best {name} is "

@@ -7,22 +7,7 @@ from tercet.arrays import Array
 from tercet.inference.references import central_chances
 from tercet.regression.answers.fitted import FittedModel
 from tercet.regression.likelihood.fits import Fits
-from tercet.regression.model.model import Model
 from tercet.results.answers import make_table
-
-
-def variances(model: Model, factors: Array, nuisances: Array) -> dict[str, Array]:
-    """On the link scale, averaged over the rows (Nakagawa, Johnson and Schielzeth 2017)."""
-    found: dict[str, Array] = {}
-    for covariance, own in model.places():
-        found |= covariance.variances(factors[:, own, own])
-    return found | {"residual": model.family.residual_variances(model.response, nuisances[:, 0])}
-
-
-def _shares(model: Model, factors: Array, nuisances: Array) -> dict[str, Array]:
-    parts = variances(model, factors, nuisances)
-    total = sum(parts.values())
-    return {name: variance / total for name, variance in parts.items()}
 
 
 def variance_shares(fitted: FittedModel) -> pd.DataFrame | None:
@@ -30,8 +15,8 @@ def variance_shares(fitted: FittedModel) -> pd.DataFrame | None:
         return None
     sample = fitted.posterior.drawn.sample  # First, since it may better the maximum.
     model, best = fitted.model, fitted.maximum
-    estimates, rows = _shares(model, best.factor[None], best.nuisance[None]), {}
-    for name, drawn in _shares(model, *sample.scales()).items():
+    estimates, rows = model.shares(best.factor[None], best.nuisance[None]), {}
+    for name, drawn in model.shares(*sample.scales()).items():
         estimate = estimates[name][0] if best.converged else np.nan
         rows[name] = [estimate, *np.quantile(drawn, central_chances(model.asked.level))]
     return make_table(rows, ["estimate", "median", "lower", "upper"])
@@ -40,10 +25,10 @@ def variance_shares(fitted: FittedModel) -> pd.DataFrame | None:
 def block_effects(fits: Fits, effects: Array) -> list[Array]:
     """From the engine's vector (last axis), an array of ... × levels × effects for each term."""
     model, found = fits.model, []
-    for number in range(len(model.blocks)):
+    for number, block in enumerate(model.blocks):
         _, size, levels, start = fits.problem.pattern.block[np.argmax(model.block_of == number)]
         own = effects[..., start : start + size * levels].reshape(*effects.shape[:-1], levels, size)
-        found.append(own)
+        found.append(block.of_levels(own))
     return found
 
 
@@ -61,9 +46,9 @@ def effects_table(fitted: FittedModel) -> pd.DataFrame:
         grouping = block.term.grouping
         for j, effect in enumerate(block.effect_names):
             lower, upper = np.quantile(own[..., j], central_chances(model.asked.level)[1:], axis=0)
-            columns = {"group": grouping.name, "level": grouping.levels, "effect": effect}
+            columns = {"group": grouping.name, "level": block.levels, "effect": effect}
             values = {"estimate": mode[:, j], "mean": own[..., j].mean(axis=0)}
             values |= {"sd": own[..., j].std(axis=0, ddof=1), "lower": lower, "upper": upper}
-            index = [f"({effect}|{grouping.name})[{level}]" for level in grouping.levels]
+            index = [f"({effect}|{grouping.name})[{level}]" for level in block.levels]
             tables.append(pd.DataFrame(columns | values, index=index))
     return pd.concat(tables)

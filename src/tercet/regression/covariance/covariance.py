@@ -38,6 +38,7 @@ class Covariance:
 
     name: str  # "(1|herd)", "phylogeny"
     is_term: ClassVar[bool] = False  # Whether it is tested beside the formula's terms.
+    relates_levels: ClassVar[bool] = False  # Whether it leaves no independent units.
 
     @property
     def sizes(self) -> tuple[int, ...]:

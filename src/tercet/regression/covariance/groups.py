@@ -1,18 +1,19 @@
 """Group terms on standardised columns, and the checks that their variances can be estimated."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, combinations_with_replacement, permutations
 
 import numpy as np
 
-from tercet.arrays import Array, Mask
+from tercet.arrays import Array, Indices, Mask
 from tercet.design.design import TOLERANCE, Design
 from tercet.design.frame import Frame, GroupTerm
 from tercet.design.terms import Factor, applies_to_whole, constant_within
 from tercet.errors import InputError
+from tercet.inputs.columns.table import Table
 from tercet.numerics.memory import memory_shortfall
 from tercet.regression.covariance.correlated import Correlated
 from tercet.regression.parameters import Written
@@ -41,6 +42,24 @@ class Block(Correlated):
     @property
     def free_groups(self) -> int:
         return len(self.grouping.levels) if len(self.columns) > 2 else 0
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """All that have an effect."""
+        return self.grouping.levels
+
+    def of_levels(self, effects: Array) -> Array:
+        """From the engine's, which are ... × nodes × effects."""
+        return effects
+
+    def codes_of(self, table: Table, plain: Indices, rows: Array) -> Indices:
+        """Of these new rows among `levels`, given those among the grouping's own."""
+        return plain
+
+    @property
+    def relationships(self) -> str | None:
+        """What relates its levels, in words."""
+        return None
 
     def described_sd(self, number: int, written: Written, sd_text: Callable[[float], str]) -> str:
         text = super().described_sd(number, written, sd_text)
@@ -92,7 +111,10 @@ def _marks_some_units(term: GroupTerm) -> bool:
     return len(effects.column_names) == 1 and bool(np.isin(effects.matrix, (0, 1)).all())
 
 
-def _check_term(term: GroupTerm, design: Design, family: Family, response: Response) -> None:
+def _check_term(
+    term: GroupTerm, design: Design, family: Family, response: Response, is_related: bool
+) -> None:
+    """Relatives tell a level's effect from its rows' noise, even with one row each."""
     grouping, rows = term.grouping, design.rows
     name, levels = grouping.name, len(grouping.levels)
     if levels == 1:
@@ -100,12 +122,12 @@ def _check_term(term: GroupTerm, design: Design, family: Family, response: Respo
             f'{name} has one level ("{grouping.levels[0]}") in the rows used, so {term.name} has '
             "no variation to estimate. Remove that term."
         )
-    if levels == rows and not has_room_for_row_effects(family, response):
+    if levels == rows and not is_related and not has_room_for_row_effects(family, response):
         raise InputError(
             f"Every row has its own level of {name}, so {term.name} cannot be told from the "
             "variation of single observations. Remove it, or group by a unit with several rows."
         )
-    all_or_none = response.success and not (response.y * response.failures).any()
+    all_or_none = response.success and not (is_related or (response.y * response.failures).any())
     if all_or_none and term.effects.intercept and constant_within(response.y > 0, grouping):
         raise InputError(
             f'"{response.name}" has the same outcome throughout each {name}, so the SD of '
@@ -117,7 +139,7 @@ def _check_term(term: GroupTerm, design: Design, family: Family, response: Respo
                 f"{slope.name} never varies within a level of {name}, so it cannot have its own "
                 f"slope in each. Keep it as a fixed term, with (1|{name})."
             )
-    if family.continuous and levels * len(term.effects.matrix) >= rows:
+    if family.continuous and not is_related and levels * len(term.effects.matrix) >= rows:
         raise InputError(
             f"{term.name} has {levels * len(term.effects.matrix):,} effects for {rows:,} rows, so "
             f"they cannot be told from the residual variation. Try (1|{name})."
@@ -189,15 +211,22 @@ def _check_memory(terms: Sequence[GroupTerm], rows: int) -> None:
 
 
 def check_groups(
-    terms: Sequence[GroupTerm], design: Design, family: Family, response: Response
+    terms: Sequence[GroupTerm],
+    design: Design,
+    family: Family,
+    response: Response,
+    related: Collection[str] = (),
 ) -> None:
+    """`related` names the groupings whose levels are relatives."""
     _check_counts(terms)
     _check_memory(terms, design.rows)
     for term in terms:
-        _check_term(term, design, family, response)
+        _check_term(term, design, family, response, term.grouping.name in related)
     for first, second in combinations(terms, 2):
         shared = set(first.effects.column_names) & set(second.effects.column_names)
         same_size = len(first.grouping.levels) == len(second.grouping.levels)
+        if first.grouping.name in related or second.grouping.name in related:
+            continue
         if shared and same_size and constant_within(first.grouping.codes, second.grouping):
             raise InputError(
                 f"{first.grouping.name} and {second.grouping.name} divide the rows into the same "
@@ -240,7 +269,8 @@ class _Patterns:
 def _can_overlap(blocks: Sequence[Block]) -> bool:
     """Only the levels of a factor add up to something that another term has."""
     effects = (term for block in blocks for term in block.term.effects.terms)
-    return len(blocks) > 1 and any(term.factors for term in effects)
+    is_plain = not any(block.relates_levels for block in blocks)
+    return len(blocks) > 1 and is_plain and any(term.factors for term in effects)
 
 
 def count_redundant(blocks: Sequence[Block]) -> int:

@@ -50,7 +50,7 @@ class OnTree(Covariance):
     evolution: str
     structured: bool = True  # False in the model that the tree is tested against.
     name = TERM
-    is_term = True
+    is_term = relates_levels = True
 
     def null(self) -> Covariance:
         return replace(self, structured=False)

@@ -132,7 +132,9 @@ class Whitening:
         for k in range(1, len(members)):
             starts.append(len(self.original))
             self.terms.append(
-                term._replace(codes=term.codes[members[k]], dependence=None, copy_of=number)
+                term._replace(
+                    codes=term.codes[members[k]], dependence=None, known=None, copy_of=number
+                )
             )
             self.original += list(first + own)
             self.copy_number += [k] * len(own)

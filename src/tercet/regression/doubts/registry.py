@@ -27,7 +27,6 @@ DOUBTS: tuple[Callable[[Model, Claim], Iterator[Suspicion]], ...] = (
 
 
 def suspicions(model: Model, claim: Claim) -> Iterator[Suspicion]:
-    # A tree relates every row to every other, which leaves no independent units to screen by.
-    if not any(covariance.is_term for covariance in model.structures):
+    if not model.has_relatives:  # Those leave no independent units to screen by.
         for doubt in DOUBTS:
             yield from doubt(model, claim)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
@@ -26,7 +26,7 @@ from tercet.regression.likelihood.variance_scan import (
     sd_grid,
 )
 from tercet.regression.parameters import NONE, Layout
-from tercet.regression.sparse.charts import Chart
+from tercet.regression.sparse.charts import LEAST_NOISE, Chart, SaturatingChart
 from tercet.regression.sparse.pattern import Pattern
 from tercet.regression.sparse.reduction import (
     Products,
@@ -36,6 +36,7 @@ from tercet.regression.sparse.reduction import (
     products_of,
     weighted_gram,
 )
+from tercet.regression.sparse.spectral import Spectral, Spectrum
 
 # Estimated nanoseconds. A dearer scan is made only where there are signs of a second peak.
 SCAN_EFFORT = 2e8
@@ -78,6 +79,8 @@ class GaussianProblem:
     constant: float  # From the weights, and from any change of the response's scale.
     reml: bool = False
     split: bool = False  # Whether the last two effects are a tree's and its species' own.
+    saturating: tuple[int, ...] = ()  # As in `Model`.
+    spectrum: Spectrum | None = None  # Where the one effect has a dense, known precision.
     thorough: bool = True  # False for simulated data, where a rare lower peak changes nothing.
     known_variance: float = 0.0  # Of the noise. Zero where it is to be estimated.
     chainable: ClassVar[bool] = True  # Whether the compiled Markov chains can run on it.
@@ -119,6 +122,8 @@ class GaussianProblem:
 
     @cached_property
     def reduction(self) -> Reduction:
+        if self.spectrum:
+            return Spectral(self.pattern, self.products, self.spectrum)
         return Reduction(self.pattern, self.products)
 
     def reduction_of(self, columns: Array, weights: Array) -> Reduction:
@@ -158,7 +163,7 @@ class GaussianProblem:
         size, cost = Chart(self.block_of).size, self.reduction.cost
         own = 2e5 + 4 * cost + 2 * cells * effects**2 * len(self.products.xx)
         plain = type(self.reduction) is Reduction
-        worthwhile = plain and size > 6 and size**2 * cost > 2 * own
+        worthwhile = plain and not self.saturating and size > 6 and size**2 * cost > 2 * own
         return ReductionSlopes(self.reduction) if worthwhile else None
 
     def solve_with_slope(self, relative: Array) -> tuple[Solution, Slope]:
@@ -199,7 +204,15 @@ class GaussianProblem:
     @cached_property
     def coordinates(self) -> Coordinates:
         """Of Λ/sigma and the extras."""
-        return Coordinates(Chart(self.block_of), self.layout)
+        chart = SaturatingChart(self.block_of, self.saturating) if self.saturating else None
+        return Coordinates(chart or Chart(self.block_of), self.layout)
+
+    def _least_sigma(self, factors: Array) -> Array:
+        own = list(self.saturating)
+        return LEAST_NOISE * np.linalg.norm(factors[:, own, own], axis=1)
+
+    def _capped(self, relatives: Array) -> Array:
+        return relatives / np.maximum(self._least_sigma(relatives), 1)[:, None, None]
 
     def point(self, estimate: Estimate) -> Array:
         return self.coordinates.of(replace(estimate, factor=estimate.relative))
@@ -211,6 +224,8 @@ class GaussianProblem:
             solution = self.solve(factors, extras)
             return solution, np.asarray(self.known_variance or solution.squares / self.count)
         sigma = np.exp(np.clip(points[:, coordinates.dispersion], -100, 100))
+        if self.saturating:
+            sigma = np.hypot(sigma, self._least_sigma(factors))
         return self.solve(factors / sigma[:, None, None], extras), (sigma * coordinates.unit) ** 2
 
     def rivals(self, peak: Estimate) -> list[Estimate]:
@@ -248,7 +263,7 @@ class GaussianProblem:
     def unshrunk(self) -> Solution:
         """As the group variances grow without limit. It is a guide, so rough extras serve."""
         huge = 1e10 * self.pattern.block[: len(self.block_of), 2] / self.rows
-        return self.solve(np.diag(np.sqrt(huge))[None], self.layout.start)
+        return self.solve(self._capped(np.diag(np.sqrt(huge))[None]), self.layout.start)
 
     def groups_fit_exactly(self) -> bool:
         return not self.unshrunk.squares[0] > 1e-8 * self.squares
@@ -264,10 +279,9 @@ class GaussianProblem:
 
     def first_guess(self) -> Estimate:
         """Relative SDs by the method of moments, taking each effect alone."""
-        variances = np.empty(len(self.block_of))
         total = self.squares / self.rows
-        noise = total
-        for a in range(len(variances)):
+        variances, noise = np.full(len(self.block_of), total / 4), total
+        for a in (a for a in range(len(variances)) if a not in self.saturating):
             weights, sums = self.alone(a)
             levels = np.count_nonzero(weights)  # A tree's inner nodes have no rows.
             between = sums[-1] ** 2 @ (1 / np.maximum(weights, 1e-12))
@@ -312,8 +326,10 @@ class GaussianProblem:
         return 0.3 / math.sqrt(self.rows)
 
     def scan(self, extra: Array = NONE) -> VarianceScan:
-        height, cost = partial(self.profiled, extras=extra), self.reduction.cost + 3e3
-        return VarianceScan(height, self.block_of, self.smallest_sd, cost)
+        def height(relatives: Array) -> Array:
+            return self.profiled(self._capped(relatives), extra)
+
+        return VarianceScan(height, self.block_of, self.smallest_sd, self.reduction.cost + 3e3)
 
     def _has_two_peaks_alone(self, effect: int) -> bool:
         """With no other effects, the likelihood needs no factorisation."""
@@ -332,7 +348,9 @@ class GaussianProblem:
         at_zero, at_infinity = ~(squares < self.pattern.block[:, 2].min() / 2)
         if at_infinity or (at_zero and self.scan(peak.extra).rises_towards_zero(peak.relative)):
             return True
-        return any(map(self._has_two_peaks_alone, range(len(self.block_of))))
+        return any(
+            map(self._has_two_peaks_alone, set(range(len(self.block_of))) - {*self.saturating})
+        )
 
     def further_starts(self, peaks: Sequence[Estimate]) -> list[Estimate]:
         top, relatives = peaks[0], [peak.relative for peak in peaks]
@@ -365,6 +383,7 @@ class GaussianProblem:
             dispersion=sigma,
             extra=point.extra,
             converged=converged,
+            noiseless=bool(self._least_sigma(point.relative[None])[0] > 0.9),
         )
 
     def covariance(self, estimate: Estimate) -> Array:
@@ -375,7 +394,7 @@ class GaussianProblem:
         self, estimate: Estimate, chart: Chart | None = None, layout: Layout | None = None
     ) -> Surface:
         """With the coefficients profiled out."""
-        own = chart or self.coordinates.chart, layout or self.layout
+        own = chart or Chart(self.block_of), layout or self.layout
         coordinates = Coordinates(*own, dispersed=True, logged=True, unit=estimate.dispersion)
         objective = self._objective(coordinates)
         return surface_at(objective, coordinates, estimate, self.rivals(estimate))

@@ -12,6 +12,7 @@ from tercet.inference.optimise import Optimum, maximise
 from tercet.inference.profile import Profile
 from tercet.inference.references import sigma_support
 from tercet.progress import announce
+from tercet.regression.covariance.covariance import Covariance
 from tercet.regression.integrals.correction import Integration
 from tercet.regression.likelihood.fits import Fits
 from tercet.regression.likelihood.gaussian import GaussianProblem
@@ -20,6 +21,7 @@ from tercet.regression.likelihood.generalised import LARGEST_SD, GeneralisedProb
 from tercet.regression.likelihood.problem import HIGHER, Estimate, Surface
 from tercet.regression.likelihood.problems import AnyProblem
 from tercet.regression.likelihood.separation import Separation
+from tercet.regression.likelihood.shares import NEARLY_ALL, ShareSurface
 from tercet.regression.model.model import Model
 from tercet.regression.parameters import Contrast, Interval, Parameter
 from tercet.regression.sparse.charts import Chart
@@ -162,7 +164,22 @@ class Intervals:
         owner = model.owners[name]
         if isinstance(owner, Parameter):
             return owner.interval(name, profiler)
+        if name in model.heritable:
+            return self._of_share(owner, drop)
         return owner.interval(name, dict(model.places())[owner].start, profiler)
+
+    def _of_share(self, covariance: Covariance, drop: float) -> Interval:
+        """Of all the variance, that is its one effect's."""
+        share = ShareSurface(self.model, self.surface, covariance)
+
+        def seen(found: Optimum) -> None:
+            if found.value > share.best.value + HIGHER:
+                self.restart(self.surface.coordinates.estimate(share.plain(found.x[None])[0]))
+
+        profile = Profile(share, share.best, np.eye(len(share.best.x))[share.index], seen)
+        ends = profile.bound(-1, drop, 0.0), profile.bound(1, drop, NEARLY_ALL)
+        lower, upper = (math.sin(end) ** 2 if end < NEARLY_ALL else 1.0 for end in ends)
+        return lower, upper
 
     def _dispersion(self, drop: float) -> Array:
         if self.model.gaussian and self.model.scale_count == 1:

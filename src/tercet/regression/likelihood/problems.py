@@ -14,6 +14,7 @@ from tercet.regression.likelihood.rivals import resistant_line
 from tercet.regression.likelihood.structured import StructuredProblem
 from tercet.regression.model.model import Model
 from tercet.regression.sparse.pattern import Effects, Pattern, make_pattern
+from tercet.regression.sparse.spectral import Spectrum
 
 AnyProblem = GaussianProblem | GeneralisedProblem
 
@@ -54,6 +55,9 @@ def _gaussian(model: Model, pattern: Pattern) -> GaussianProblem:
     y = from_origin(y, level)
     problem = GaussianProblem.from_rows(pattern, model.block_of, basis, y, weights)
     problem = replace(problem, layout=model.layout, split=_is_split(model))
+    problem = replace(problem, saturating=model.saturating)
+    if len(model.block_of) == 1 and len(pattern.prior.known_slot):
+        problem = replace(problem, spectrum=Spectrum(pattern, problem.alone(0)[0]))
     spreads, route = side_columns(model, scaling=True), None
     if residual:
         route = residual.route(model.effects(), weights, spreads)

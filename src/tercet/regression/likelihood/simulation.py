@@ -16,9 +16,8 @@ from tercet.regression.model.model import Model
 from tercet.regression.parameters import Contrast
 from tercet.regression.response.laws import RowLaws
 from tercet.regression.sparse.algebra import add_effects
-from tercet.regression.sparse.dependence import correlate
 from tercet.regression.sparse.pattern import Pattern
-from tercet.regression.sparse.reduction import effects_from
+from tercet.regression.sparse.reduction import effects_from, prior_root
 
 
 def printed_values(model: Model, at: Estimate) -> dict[str, float]:
@@ -48,7 +47,7 @@ def with_values(model: Model, at: Estimate, truth: Mapping[str, float]) -> Estim
         raise InputError('Give the true values as a dict by parameter, such as {"dose": 0.5}.')
     values = printed_values(model, at)
     for name, value in truth.items():
-        chosen_from("parameter", name, list(values))
+        chosen_from("parameter", name, [each for each in values if each not in model.heritable])
         if not (isinstance(value, Real) and math.isfinite(value)):
             raise InputError(f"The true value of {name} must be a finite number, not {value!r}.")
         values[name] = float(value)
@@ -68,12 +67,13 @@ def with_values(model: Model, at: Estimate, truth: Mapping[str, float]) -> Estim
     return replace(at, extra=extra, factor=factor, dispersion=dispersion)
 
 
-def group_part(pattern: Pattern, factor: Array, normals: Array) -> Array:
-    """What the effects that these independent standard normals give would add to each row."""
-    u, part = normals.copy(), np.zeros(len(pattern.cell))
-    correlate(pattern.prior.dependence, u)
-    add_effects(pattern, effects_from(pattern, factor, u), part)
-    return part
+def group_parts(pattern: Pattern, factor: Array, normals: Array) -> Array:
+    """What the effects would add to the rows, for each set of independent standard normals."""
+    parts, correlated = np.zeros((len(normals), len(pattern.cell))), prior_root(pattern)
+    for u, part in zip(normals.copy(), parts, strict=True):
+        correlated(u)
+        add_effects(pattern, effects_from(pattern, factor, u), part)
+    return parts
 
 
 def simulated_predictor(fits: Fits, rng: np.random.Generator, at: Estimate) -> Array:
@@ -82,7 +82,7 @@ def simulated_predictor(fits: Fits, rng: np.random.Generator, at: Estimate) -> A
     eta = model.fixed_part(at.coefficients)
     if model.mixed:
         pattern = fits.problem.pattern.at(at.extra)
-        eta += group_part(pattern, at.factor, rng.standard_normal(len(pattern.begin)))
+        eta += group_parts(pattern, at.factor, rng.standard_normal((1, len(pattern.begin))))[0]
     return eta
 
 

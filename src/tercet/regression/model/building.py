@@ -7,13 +7,15 @@ from functools import partial
 from tercet.arrays import Indices
 from tercet.design.build_frame import build_frame
 from tercet.design.design import Design
-from tercet.design.frame import Frame
+from tercet.design.frame import Frame, GroupTerm
 from tercet.design.species import Matched, match_species
 from tercet.errors import InputError
 from tercet.inputs.columns.table import Table
+from tercet.inputs.relatives.reading import read_relatives
 from tercet.regression.covariance.covariance import Covariance, Residual
-from tercet.regression.covariance.groups import check_groups, standardise, without_repeats
+from tercet.regression.covariance.groups import Block, check_groups, standardise, without_repeats
 from tercet.regression.covariance.registry import series_covariances
+from tercet.regression.covariance.related import Related, find_relatives, notes_on
 from tercet.regression.covariance.tree import on_tree, read_evolution
 from tercet.regression.families.registry import default_family, find_family
 from tercet.regression.model.dispersion import Scatter
@@ -131,6 +133,12 @@ def _side(kind: type[SidePredictor], formula: str, frame: Frame, model: Model) -
     )
 
 
+def with_relatives_read(asked: Specification) -> Specification:
+    """Once, since the files and frames may change before the answers are computed."""
+    pedigrees, matrices = read_relatives(asked.pedigree, asked.covariance)
+    return replace(asked, pedigree=pedigrees or None, covariance=matrices or None)
+
+
 def build_model(asked: Specification, table: Table, rows: Indices | None = None) -> Model:
     given = {kind: getattr(asked, kind.option) for kind in SIDES}
     formulas = {kind: text for kind, text in given.items() if text is not None}
@@ -144,7 +152,9 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
     design = Design(frame.fixed)
     _check_size(frame, family, response, design)
     check_strata(frame, response, design)
-    check_groups(frame.groups, design, family, response)
+    relatives = find_relatives(frame, table, {**(asked.pedigree or {}), **(asked.covariance or {})})
+    frame = replace(frame, notes=(*frame.notes, *dict.fromkeys(notes_on(frame.groups, relatives))))
+    check_groups(frame.groups, design, family, response, relatives)
     structures = series_covariances(frame, table, family)
     if matched is not None:
         evolution = read_evolution(asked.evolution)
@@ -154,13 +164,18 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
         text = f"{formulas[Scatter]} + {term}" if Scatter in formulas else f"~ {term}"
         formulas[Scatter] = text
         frames[Scatter] = Scatter.read(text, asked.formula, table, frame.rows)
-    blocks, stated = [standardise(term) for term in frame.groups], _mean_priors(asked, formulas)
+
+    def block_of(term: GroupTerm, as_printed: bool = False) -> Block:
+        block, own = standardise(term, as_printed), relatives.get(term.grouping.name)
+        return Related.of(block, own) if own else block
+
+    blocks, stated = list(map(block_of, frame.groups)), _mean_priors(asked, formulas)
     frame, kept = without_repeats(frame, blocks)
     has_baseline = bool(response.categories) or family.partial
     names = PriorNames(frame, family, (*kept, *structures), has_baseline)
     priors = choose_priors(stated, names)
     kept = tuple(
-        block if priors.stated.keys().isdisjoint(block.sd_names) else standardise(block.term, True)
+        block if priors.stated.keys().isdisjoint(block.sd_names) else block_of(block.term, True)
         for block in kept
     )
     model = Model(

@@ -33,7 +33,7 @@ from tercet.regression.sparse.pattern import Effects
 
 
 class Specification(ModelOptions):
-    """What the user asked for, with any tree read."""
+    """What the user asked for, with any tree, pedigree and matrix read."""
 
     formula: Annotated[str, Formula("Of the mean.")]
 
@@ -213,7 +213,35 @@ class Model:
         owners: list[Parameter | Covariance] = [*self.family_parameters]
         for covariance in self.covariances:
             owners += [covariance, *covariance.parameters]
-        return {name: owner for owner in owners for name in owner.names}
+        return {name: owner for owner in owners for name in owner.names} | self.heritable
+
+    @cached_property
+    def heritable(self) -> dict[str, Block]:
+        """The random intercepts of relatives, by the name of their share of the variance."""
+        found = [x for x in self.blocks if x.relates_levels and x.effect_names == ["1"]]
+        return {"heritability" + f"({x.grouping.name})" * (len(found) > 1): x for x in found}
+
+    @cached_property
+    def saturating(self) -> tuple[int, ...]:
+        """Relatives' effects that have a level for each row, and so could stand in for sigma."""
+        places = zip(self.blocks if self.gaussian else (), self.places(), strict=False)
+        return tuple(own.start for x, (_, own) in places if len(x.grouping.levels) == self.n)
+
+    @property
+    def has_relatives(self) -> bool:
+        return any(each.relates_levels for each in self.covariances)
+
+    def variances(self, factors: Array, nuisances: Array) -> dict[str, Array]:
+        """On the link scale, averaged over the rows (Nakagawa, Johnson and Schielzeth 2017)."""
+        found: dict[str, Array] = {}
+        for covariance, own in self.places():
+            found |= covariance.variances(factors[:, own, own])
+        return found | {"residual": self.family.residual_variances(self.response, nuisances[:, 0])}
+
+    def shares(self, factors: Array, nuisances: Array) -> dict[str, Array]:
+        parts = self.variances(factors, nuisances)
+        total = sum(parts.values())
+        return {name: variance / total for name, variance in parts.items()}
 
     @property
     def sd_names(self) -> list[str]:
@@ -267,6 +295,8 @@ class Model:
             for covariance, own in self.places():
                 values = covariance.printed(factors[:, own, own])
                 found.update(zip(covariance.names, values, strict=True))
+            for name, block in self.heritable.items():
+                found[name] = self.shares(factors, nuisances)[block.name]
         return {name: found[name] for name in self.scale_names}
 
     def fixed_part(self, coefficients: Array) -> Array:

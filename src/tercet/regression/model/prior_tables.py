@@ -70,6 +70,7 @@ class PriorTables(NamedTuple):
     counted: Array  # Blocks × effects: how much of each one's variance is part of the block's s².
     intercept: int  # Its block, for an ordinal response.
     extras: ExtraPriors
+    saturating: Indices  # As in `Model`. The dispersion's θ is then that of their sum with it.
     # Where modes share a posterior: for each, the matrix that turns (θ, coefficients, 1) into
     # standard scores about it, and its log height. The density is only the share of `own_mode`.
     mode_scores: Array = np.empty((0, 0, 0))

@@ -153,4 +153,5 @@ def prior_tables(
         counted=_table([block.counted or none for block in coefficients], len(none)),
         intercept=next((j for j, prior in enumerate(coefficients) if prior.name == "Intercept"), 0),
         extras=_extra_priors(model, scale),
+        saturating=np.array(model.saturating, np.int64),
     )

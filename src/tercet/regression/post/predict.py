@@ -55,7 +55,7 @@ def rows_from(model: Model, table: Table, observed: bool = False) -> NewRows:
     """The columns of the dispersion's formula are needed only where they would matter."""
     rows = new_rows(model.frame, table)
     groups = tuple(
-        (codes, block.from_centred.T @ matrix)
+        (block.codes_of(table, codes, rows.complete), block.from_centred.T @ matrix)
         for (codes, matrix), block in zip(rows.groups, model.blocks, strict=True)
     )
     sides = []

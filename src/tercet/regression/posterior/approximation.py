@@ -14,7 +14,7 @@ from tercet.regression.likelihood.gaussian import GaussianProblem
 from tercet.regression.likelihood.generalised import GeneralisedProblem
 from tercet.regression.likelihood.problems import AnyProblem
 from tercet.regression.model.prior_tables import MIXED, PriorTables
-from tercet.regression.posterior.density import NOISE
+from tercet.regression.posterior.density import NOISE, set_dispersion
 from tercet.regression.posterior.interpolation import interpolate_reduction
 from tercet.regression.posterior.stand_ins import first_guess, refit_at_mode, refit_gaussian
 from tercet.regression.posterior.target import Scales, Target
@@ -66,7 +66,7 @@ def _start(problem: AnyProblem, prior: PriorTables) -> tuple[Target, Array]:
     theta = np.zeros(target.scales)
     theta[: len(sds)] = np.log(sds)
     if prior.dispersed:
-        theta[target.variances] = math.log(dispersion)
+        set_dispersion(prior, theta, math.log(dispersion))
     set_mixing(prior, theta, guess.origin / spread)
     set_extras(target, theta, extra)
     if isinstance(problem, GeneralisedProblem):

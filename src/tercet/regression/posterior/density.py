@@ -43,6 +43,13 @@ class Guess(NamedTuple):
     reference: float
 
 
+def set_dispersion(prior: PriorTables, theta: Array, log_dispersion: Array | float) -> None:
+    """Write its part of each θ, once the SDs are there."""
+    at = len(prior.effects.block_first) + len(prior.effects.correlations)
+    ratios = np.exp(2 * theta[..., prior.saturating]).sum(axis=-1)
+    theta[..., at] = log_dispersion + np.log1p(ratios) / 2
+
+
 @inner
 def _log_scale_density(row: Array, log_x: float) -> float:
     """The density of log x."""
@@ -122,12 +129,17 @@ def unpack(
 ) -> None:
     """From θ: Λ relative to the noise, each coefficient's stand-in precision and s, and `found`."""
     at = len(factor) + len(prior.effects.correlations)
-    dispersion = math.exp(theta[at]) if prior.dispersed else 0.0
+    whole = 1.0  # Over sigma².
+    for a in prior.saturating:
+        whole += math.exp(2 * theta[a])
+    log_dispersion = theta[at] - math.log(whole) / 2 if prior.dispersed else 0.0
+    dispersion = math.exp(log_dispersion) if prior.dispersed else 0.0
     noise = math.sqrt((guess.floor + dispersion * dispersion) / guess.reference)
     unit = _noise_scale(prior, dispersion)
     total = _unpack_effects(prior.effects, theta, unit, noise, factor)
     for j in range(len(prior.other_priors)):
-        total += _log_scale_density(prior.other_priors[j], theta[at + j])
+        own = log_dispersion if prior.dispersed and j == 0 else theta[at + j]
+        total += _log_scale_density(prior.other_priors[j], own)
     at += len(prior.other_priors)
     total += _unpack_extras(prior.extras, theta[at:], found[DISPERSION + 1 :])
     for block in range(len(prior.blocks)):

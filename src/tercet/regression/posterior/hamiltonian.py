@@ -73,8 +73,9 @@ class Work(NamedTuple):
 
 @spliced
 def _pattern_at(model: Model, work: Work, side: int) -> Pattern:
-    anchor, (members, kind, _, fills, constants), slot = model.pattern.prior
-    prior = Precision(anchor, Dependence(members, kind, work.table[side], fills, constants), slot)
+    anchor, (members, kind, _, fills, constants), slot, known, known_slot = model.pattern.prior
+    dependence = Dependence(members, kind, work.table[side], fills, constants)
+    prior = Precision(anchor, dependence, slot, known, known_slot)
     return Pattern(*(model.pattern[:-1] + (prior,)))  # noqa: RUF005
 
 

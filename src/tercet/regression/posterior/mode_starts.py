@@ -24,6 +24,7 @@ from tercet.regression.posterior.approximation import (
     set_mixing,
     spherical_mode,
 )
+from tercet.regression.posterior.density import set_dispersion
 from tercet.regression.posterior.target import Target
 from tercet.regression.sparse.algebra import add_effects
 from tercet.regression.sparse.charts import Chart
@@ -64,9 +65,11 @@ def _theta_at(target: Target, peak: Estimate) -> Array:
     problem, prior, theta = target.problem, target.prior, np.zeros(target.scales)
     if prior.dispersed:
         least = math.exp(-EDGE) if _can_vanish(target) else 1e-300
-        theta[target.variances] = math.log(max(peak.dispersion, least))
+        set_dispersion(prior, theta, log_dispersion := math.log(max(peak.dispersion, least)))
     if target.variances:
         _set_variances(target, theta, peak)
+    if prior.saturating.size:
+        set_dispersion(prior, theta, log_dispersion)
     set_extras(target, theta, problem.layout.moderated(peak.extra))
     set_mixing(prior, theta, peak.coefficients / target.unpack(theta[None]).spreads[0])
     return theta
@@ -114,7 +117,7 @@ def _scanned_peaks(target: Target, place: Start) -> list[Estimate]:
         thetas[:, j] = grid
         scales = target.unpack(thetas)
         solution = problem.solve(scales.relative, scales.extras)
-        thetas[:, target.variances] = np.log(solution.squares / problem.count) / 2
+        set_dispersion(target.prior, thetas, np.log(solution.squares / problem.count) / 2)
         set_mixing(target.prior, thetas, solution.coefficients / target.unpack(thetas).spreads)
         tops = _tops(log_posterior(target, thetas)) & (np.abs(grid - place.theta[j]) > INWARD_STEP)
         starts = map(problem.start_at, scales.relative[tops], scales.extras[tops])

@@ -8,7 +8,7 @@ from tercet.distributions.shapes import A, Distribution
 from tercet.regression.covariance.correlated import lkj_angles
 from tercet.regression.model.prior_tables import ABSOLUTE, MIXED, POWER, RELATIVE, UNIT, PriorTables
 from tercet.regression.parameters import Layout
-from tercet.regression.posterior.density import UNIT_SD, Guess
+from tercet.regression.posterior.density import UNIT_SD, Guess, set_dispersion
 from tercet.regression.posterior.stand_ins import first_guess
 from tercet.regression.posterior.target import Scales
 
@@ -74,6 +74,8 @@ def draw_theta(
     effects, extras = prior.effects, _extras(prior, layout, count, rng)
     variances = len(effects.block_first) + len(effects.correlations)
     bare = np.column_stack([np.zeros((count, variances)), *others, extras])
+    if prior.dispersed:
+        set_dispersion(prior, bare, others[0])
     log_unit = np.log(Scales.at(prior, guess, bare).found[:, UNIT_SD])
     for (_, size), row, alpha in zip(
         effects.parts, effects.rows, effects.concentrations, strict=True
@@ -84,7 +86,10 @@ def draw_theta(
         log_odds = special.logit(rng.beta(effects.share[0], effects.share[1], count))
         total = np.logaddexp(2 * sds[-2], 2 * sds[-1])
         sds[-2:] = [(total + special.log_expit(side * log_odds)) / 2 for side in (1, -1)]
-    return np.column_stack([*sds, lkj_angles(effects.correlations, count, rng), *others, extras])
+    theta = np.column_stack([*sds, lkj_angles(effects.correlations, count, rng), *others, extras])
+    if prior.dispersed:
+        set_dispersion(prior, theta, others[0])
+    return theta
 
 
 def draw_prior(

@@ -53,6 +53,12 @@ def pull_to_prior(pattern: Pattern, u: Array, gradient: Array) -> float:
         for k in range(len(members)):
             gradient[members[k]] -= coefficients[k] * score
         total += score * score
+    for entry in range(len(prior.known.values)):
+        i, j = prior.known.members[0, entry], prior.known.members[1, entry]
+        value = prior.known.values[entry] * (0.5 if i == j else 1.0)
+        gradient[i] -= value * u[j]
+        gradient[j] -= value * u[i]
+        total += 2 * value * u[i] * u[j]
     return -total / 2
 
 
@@ -99,6 +105,8 @@ def _assemble(pattern: Pattern, products: Array, factor: Array, values: Array) -
         for a in range(len(coefficients)):
             for b in range(a + 1):
                 values[slots[a * (a + 1) // 2 + b]] += coefficients[a] * coefficients[b]
+    for entry in range(len(pattern.prior.known_slot)):
+        values[pattern.prior.known_slot[entry]] += pattern.prior.known.values[entry]
     block = pattern.block
     for a in range(len(factor)):
         for b in range(a + 1):
@@ -140,7 +148,8 @@ def factorise_effects(
     dense = size - pattern.dense_from
     if dense and not lapack_factorise(values[begin[pattern.dense_from] :], dense, arguments, False):
         return math.nan
-    log_determinant, product = log_volume(pattern.prior.dependence), 1.0
+    log_determinant = log_volume(pattern.prior.dependence) + pattern.prior.known.log_volume
+    product = 1.0
     for j in range(size):  # A log for each pivot would be the main cost.
         product *= values[begin[j]]
         if not 1e-100 < product < 1e100:

@@ -4,10 +4,14 @@ Signs are free, so that a variance of zero is an ordinary point and needs no bou
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from tercet.arrays import Array, Indices
+
+# Of the SD of effects that could fit every row. With less, cross-products cancel to nothing.
+LEAST_NOISE = 1e-3
 
 
 def lower_root(factor: Array) -> Array:
@@ -109,6 +113,39 @@ class ShareChart(Chart):
         x = super().loosened(x)
         if abs(math.cos(x[self.size - 1])) < 2e-3:
             x[self.size - 1] -= 0.1
+        return x
+
+
+class SaturatingChart(Chart):
+    """Of Λ/sigma, where some effects could fit every row, so that sigma may be zero.
+
+    The length of their coordinates is an angle, and a right angle leaves almost no noise.
+    """
+
+    def __init__(self, block_of: Indices, effects: Sequence[int]) -> None:
+        super().__init__(block_of)
+        self._own = self.diagonal[list(effects)]
+
+    def factors(self, x: Array) -> Array:
+        x, angle = x.copy(), np.linalg.norm(x[:, self._own], axis=1, keepdims=True)
+        x[:, self._own] *= np.sinc(angle / math.pi)
+        return super().factors(x / np.hypot(np.cos(angle), LEAST_NOISE))
+
+    def coordinates(self, factor: Array) -> Array:
+        x = super().coordinates(factor)
+        ratio = float(np.linalg.norm(x[self._own]))
+        angle = math.asin(min(ratio * math.hypot(1, LEAST_NOISE) / math.hypot(1, ratio), 1))
+        x *= min(math.hypot(math.cos(angle), LEAST_NOISE), math.sin(angle) / ratio if ratio else 2)
+        x[self._own] /= np.sinc(angle / math.pi)
+        return x
+
+    def pull_back(self, x: Array, gradient: Array) -> Array:
+        return _differenced(self, x, gradient)
+
+    def loosened(self, x: Array) -> Array:
+        x = super().loosened(x)
+        if np.linalg.norm(x[self._own]) > 1.55:
+            x[self._own] *= 0.9
         return x
 
 

@@ -58,6 +58,42 @@ class Dependence(NamedTuple):
         raise TypeError("Another process has other addresses, and must make its own Dependence.")
 
 
+class Known(NamedTuple):
+    """Values with a constant, dense precision matrix. Several are joined entry by entry."""
+
+    members: Indices  # 2 × the entries of its lower triangle: their rows, and their columns.
+    values: Array
+    log_volume: float  # Minus half the log of its determinant.
+
+    @classmethod
+    def of(cls, axes: Array, variances: Array) -> "Known":
+        """From the eigenvectors and eigenvalues of the covariance."""
+        members = np.array(np.tril_indices(len(axes)), np.int32)
+        values = (axes / variances @ axes.T)[members[0], members[1]]
+        return cls(members, values, float(np.log(variances).sum() / 2))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Known"]) -> "Known":
+        members = np.hstack([np.empty((2, 0), np.int32), *(each.members for each in parts)])
+        values = np.concatenate([np.empty(0), *(each.values for each in parts)])
+        return cls(members, values, float(sum(each.log_volume for each in parts)))
+
+
+def sparsest_order(dependence: Dependence) -> Indices:
+    """A position for each node that keeps the factor sparse, by minimum degree (Liu 1985)."""
+    from scipy import sparse
+    from scipy.sparse.linalg import spilu
+
+    count, width = dependence.members.shape
+    entries = np.arange(count).repeat(width), dependence.members.ravel()
+    links = sparse.csc_array((np.ones(count * width), entries), (count, count))
+    # SciPy offers its ordering only with a factorisation, so that is made as slight as can be.
+    heavy = sparse.csc_array(links.T @ links + 1e9 * sparse.eye_array(count))
+    options = {"SymmetricMode": True, "DiagPivotThresh": 0.0}
+    found = spilu(heavy, drop_tol=0.5, fill_factor=1, permc_spec="MMD_AT_PLUS_A", options=options)
+    return found.perm_c.astype(np.int64)
+
+
 def filled_by(routine: Kernel, members: Indices, kind: Indices, constants: Array) -> Dependence:
     kinds = int(kind.max()) + 1
     fills = np.array([[address_of(routine), 0, 0, 0, kinds]])
@@ -73,15 +109,14 @@ def on_parents(parent: Indices, memory: Array, variance: Array) -> Dependence:
     return Dependence(members, own, table)
 
 
-def joined(parts: Sequence[tuple[int, Dependence]]) -> Dependence:
-    """Each with its positions moved on by its number."""
-    width = max((part.members.shape[1] for _, part in parts), default=1)
+def joined(parts: Sequence[Dependence]) -> Dependence:
+    width = max((part.members.shape[1] for part in parts), default=1)
     whole = Dependence(np.empty((0, width), np.int64), np.empty(0, np.int64), np.empty((0, width)))
-    for start, part in parts:
+    for part in parts:
         spare, kinds = width - part.members.shape[1], len(whole.table)
         members = np.hstack([part.members, np.repeat(part.members[:, :1], spare, axis=1)])
         whole = Dependence(
-            np.vstack([whole.members, start + members]),
+            np.vstack([whole.members, members]),
             np.append(whole.kind, kinds + part.kind),
             np.vstack([whole.table, np.pad(part.table, [(0, 0), (0, spare)])]),
             np.vstack([whole.fills, part.fills + np.array([0, 0, len(whole.constants), kinds, 0])]),

@@ -11,7 +11,7 @@ from tercet.arrays import Array, Indices
 from tercet.errors import InputError
 from tercet.numerics.compiled import kernel
 from tercet.numerics.dense import SMALL
-from tercet.regression.sparse.dependence import Dependence, joined
+from tercet.regression.sparse.dependence import Dependence, Known, joined
 
 MOST_DENSE = 10_000
 MOST_ENTRIES = 100_000_000  # In the factor; twice those of the largest dense block.
@@ -22,9 +22,10 @@ class Effects(NamedTuple):
 
     codes: Indices  # Each row's level, from 0.
     columns: Array  # Effects × rows.
-    dependence: Dependence | None = None  # Between the levels of a single effect.
+    dependence: Dependence | None = None  # Between the levels, for each effect alike.
     nodes: Indices | None = None  # Each level's, if not its own number. At -1 the effect is zero.
     copy_of: int | None = None  # An earlier block, whose effects these are at other levels.
+    known: Known | None = None  # In place of a dependence.
 
 
 class Precision(NamedTuple):
@@ -33,6 +34,8 @@ class Precision(NamedTuple):
     anchor: Array  # 1 for an independent entry, and 0 for a node.
     dependence: Dependence
     slot: Indices  # Nodes × pairs of members (a ≥ b): the pair's position in the factor.
+    known: Known
+    known_slot: Indices
 
 
 class Pattern(NamedTuple):
@@ -125,12 +128,14 @@ def _dense_start(counts: Indices) -> int:
     return int(np.argmin(cost))
 
 
-def _entries(place: Indices, dependence: Dependence) -> tuple[Indices, Indices]:
-    """The row and column in the matrix of each pair of effects in each cell, then in each node."""
+def _entries(place: Indices, dependence: Dependence, known: Known) -> tuple[Indices, Indices]:
+    """The row and column of each pair of effects in each cell, in each node, and that is known."""
     members = dependence.members
     first, second = (
-        np.append(place[of_cells], members[:, of_nodes])
-        for of_cells, of_nodes in zip(_pairs(len(place)), _pairs(members.shape[1]), strict=True)
+        np.concatenate([place[of_cells].ravel(), members[:, of_nodes].ravel(), own])
+        for of_cells, of_nodes, own in zip(
+            _pairs(len(place)), _pairs(members.shape[1]), known.members, strict=True
+        )
     )
     return np.maximum(first, second), np.minimum(first, second)
 
@@ -156,7 +161,8 @@ def _symbolic(high: Indices, low: Indices, size: int) -> tuple[Indices, Indices,
     if dense > MOST_DENSE or not counted:
         raise InputError(
             f"The groupings cross so widely that more than {MOST_DENSE:,} group effects, which is "
-            "the limit, all depend on each other. Drop a crossed group term or one of its slopes."
+            "the limit, all depend on each other. Drop a crossed group term or one of its slopes, "
+            "or the oldest generations of a pedigree."
         )
     of_dense = sparse_entries + np.arange(dense) * (dense + 1)
     begin = np.concatenate([np.cumsum(counts[:split]) - counts[:split], of_dense])
@@ -170,7 +176,8 @@ def _symbolic(high: Indices, low: Indices, size: int) -> tuple[Indices, Indices,
 
 def _without_effects(rows: int) -> Pattern:
     none, table = np.empty(0, np.uint32), np.empty((0, 0), np.uint32)
-    prior, blocks = Precision(np.empty(0), joined([]), table), np.empty((0, 4), np.int64)
+    prior = Precision(np.empty(0), joined([]), table, Known.joined([]), none)
+    blocks = np.empty((0, 4), np.int64)
     z, place = np.empty((0, rows)), np.empty((0, rows), np.uint32)
     return Pattern(z, place, none, table, blocks, none, none, none, 0, prior)
 
@@ -182,8 +189,8 @@ def _stretches(terms: Sequence[Effects]) -> tuple[Indices, Indices]:
     for number, term in enumerate(terms):
         if term.copy_of is not None:
             levels[number] = 0
-        elif term.dependence:
-            levels[number], fineness[number] = len(term.dependence.kind), fineness[number] - 0.5
+        elif prior := term.dependence or term.known:
+            levels[number], fineness[number] = prior.members.max() + 1, fineness[number] - 0.5
     lengths = levels * [len(term.columns) for term in terms]
     # Eliminating the finest grouping first gives nested groupings and trees no fill at all.
     order = np.argsort(-fineness, kind="stable")
@@ -205,14 +212,21 @@ def make_pattern(terms: Sequence[Effects], rows: int) -> Pattern:
         columns.append(term.columns if term.nodes is None else np.where(nodes < 0, 0, term.columns))
         places.append(start + nodes.clip(0) * size + np.arange(size)[:, None])
     place, anchor = np.concatenate(places), np.ones(int((starts + levels * sizes).max()))
-    placed = zip(starts, terms, strict=True)
-    dependence = joined([(start, term.dependence) for start, term in placed if term.dependence])
-    anchor[dependence.members[:, 0]] = 0
-    high, low = _entries(place[:, example], dependence)
+    priors = [
+        prior._replace(members=prior.members * len(term.columns) + int(start + k))
+        for start, term in zip(starts, terms, strict=True)
+        if (prior := term.dependence or term.known)
+        for k in range(len(term.columns))
+    ]
+    dependence = joined([each for each in priors if isinstance(each, Dependence)])
+    known = Known.joined([each for each in priors if isinstance(each, Known)])
+    anchor[dependence.members[:, 0]] = anchor[known.members[0]] = 0
+    high, low = _entries(place[:, example], dependence, known)
     begin, end, row, dense_from = _symbolic(high, low, len(anchor))
     slots = np.empty(len(high), np.uint32)
     _find_slots(high, low, begin, end, row, slots)
-    of_cells, of_nodes = np.split(slots, [math.comb(len(place) + 1, 2) * len(example)])
+    cuts = math.comb(len(place) + 1, 2) * len(example), len(slots) - len(known.values)
+    of_cells, of_nodes, of_known = np.split(slots, cuts)
     pairs = math.comb(dependence.members.shape[1] + 1, 2)
     return Pattern(
         z=np.concatenate(columns),
@@ -224,7 +238,7 @@ def make_pattern(terms: Sequence[Effects], rows: int) -> Pattern:
         end=end,
         row=row,
         dense_from=dense_from,
-        prior=Precision(anchor, dependence, of_nodes.reshape(-1, pairs)),
+        prior=Precision(anchor, dependence, of_nodes.reshape(-1, pairs), known, of_known),
     )
 
 
@@ -232,13 +246,14 @@ def factorisation_cost(pattern: Pattern) -> float:
     """Rough nanoseconds to assemble and factorise once."""
     counts = (pattern.end - pattern.begin)[: pattern.dense_from].astype(float)
     dense = len(pattern.begin) - pattern.dense_from
-    return float(counts @ counts / 2 + 15 * len(counts) + dense**3 / 120 + 3 * pattern.slot.size)
+    entries = pattern.slot.size + len(pattern.prior.known_slot)
+    return float(counts @ counts / 2 + 15 * len(counts) + dense**3 / 120 + 3 * entries)
 
 
 def elimination_tree(pattern: Pattern) -> Indices:
     """Each effect's parent, ignoring the zeros of a dense block. The roots' is their number."""
     size, place = len(pattern.begin), pattern.place.astype(np.int64)
-    high, low = _below_diagonal(*_entries(place, pattern.prior.dependence))
+    high, low = _below_diagonal(*_entries(place, pattern.prior.dependence, pattern.prior.known))
     work = np.full((2, size), -1)
     _walk_rows(high, low, work, np.ones(size, np.int64), np.empty(0, np.uint32), size)
     return np.where(work[0] < 0, size, work[0])

@@ -1,6 +1,8 @@
 """Gaussian (pseudo-)data, and what is left of them once the group effects are integrated out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from tercet.numerics.compiled import inner, kernel
 from tercet.numerics.dense import dot, lapack_arguments
 from tercet.numerics.threads import pieces, run_all
 from tercet.regression.sparse import algebra
-from tercet.regression.sparse.dependence import fill_table
+from tercet.regression.sparse.dependence import correlate, fill_table
 from tercet.regression.sparse.pattern import Pattern, factorisation_cost
 
 NO_EXTRAS = np.empty(0)
@@ -120,6 +122,16 @@ def effects_from(pattern: Pattern, factor: Array, u: Array) -> Array:
     b = np.empty_like(u)
     algebra.scale_effects(pattern, np.ascontiguousarray(factor), u, b)
     return b
+
+
+def prior_root(pattern: Pattern) -> Callable[[Array], None]:
+    """Turns independent standard normals into a draw of u, in place."""
+    if not len(pattern.prior.known_slot):
+        return partial(correlate, pattern.prior.dependence)
+    none = np.zeros((len(pattern.block),) * 2)
+    products = Products(np.zeros(pattern.slot.shape), np.zeros((1, len(pattern.begin))), np.eye(1))
+    values = Reduction(pattern, products).at(none).values  # With no rows, LLᵀ is P.
+    return partial(algebra.solve_upper, pattern, values)
 
 
 class Reduced(NamedTuple):

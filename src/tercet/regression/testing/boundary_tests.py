@@ -30,6 +30,7 @@ from tercet.results.rows import TestRow
 ENOUGH_LARGER, MOST_SIMULATIONS = 100, 999
 OUT_OF_REACH = 1e-6  # No simulated statistic is likely to pass one with so small a p.
 MOST_SIMULATED_ROWS, MOST_PROPAGATED_ROWS = 20_000, 1_000
+MOST_RELATIVES = 300
 
 
 def _maximum(fits: Fits, response: Response, laplace: bool, thorough: bool) -> float:
@@ -92,6 +93,8 @@ def _is_simulated(small: Model, large: Fits) -> bool:
     model = large.model
     most = MOST_PROPAGATED_ROWS if large.best.integration.propagated else MOST_SIMULATED_ROWS
     if model.n > most or model.response.categories:  # Simulated data could lose a category.
+        return False
+    if any(block.relates_levels and len(block.levels) > MOST_RELATIVES for block in model.blocks):
         return False
     levels = [len(block.term.grouping.levels) for block in model.blocks]
     # On a tree the limit is approached very slowly.

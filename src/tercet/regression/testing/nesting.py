@@ -26,6 +26,8 @@ def _coordinates(columns: Array, basis: Array) -> Array | None:
 def _block_inside(inner: Block, outer: Block) -> bool:
     a, b = inner.term.grouping, outer.term.grouping
     same_units = len(a.levels) == len(b.levels) and constant_within(a.codes, b)
+    if (inner.relates_levels or outer.relates_levels) and not inner.same_as(outer):
+        return False
     return same_units and _coordinates(inner.columns, outer.columns) is not None
 
 

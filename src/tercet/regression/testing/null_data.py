@@ -9,7 +9,7 @@ from tercet.arrays import Array, Indices
 from tercet.design.terms import Factor
 from tercet.numerics.streams import stream
 from tercet.regression.likelihood.problem import Estimate
-from tercet.regression.likelihood.simulation import group_part
+from tercet.regression.likelihood.simulation import group_parts
 from tercet.regression.model.model import Model
 from tercet.regression.sparse.charts import symmetric_root
 from tercet.regression.sparse.pattern import Pattern
@@ -104,8 +104,8 @@ class NullData:
         if not self.model.mixed:
             return np.zeros((self.shape[0] * len(self.places), self.model.n))
         pattern = self.pattern.at(at.extra)
-        loadings = [group_part(pattern, at.factor, u) for u in np.eye(len(pattern.begin))]
-        _, sds, axes = np.linalg.svd(np.array(loadings), full_matrices=False)
+        loadings = group_parts(pattern, at.factor, np.eye(len(pattern.begin)))
+        _, sds, axes = np.linalg.svd(loadings, full_matrices=False)
         return (self._normals() @ axes.T * sds) @ axes
 
     def responses(self, at: Estimate) -> Array:

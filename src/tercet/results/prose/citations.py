@@ -46,6 +46,8 @@ _WORKS = {
     "Statistics, 1, 113–125.",
     "Grambsch and Therneau 1994": "Grambsch, P. M. and Therneau, T. M. (1994). Proportional "
     "hazards tests and diagnostics based on weighted residuals. Biometrika, 81, 515–526.",
+    "Henderson 1976": "Henderson, C. R. (1976). A simple method for computing the inverse of a "
+    "numerator relationship matrix used in prediction of breeding values. Biometrics, 32, 69–83.",
     "Gunel and Dickey 1974": "Gunel, E. and Dickey, J. (1974). Bayes factors for independence in "
     "contingency tables. Biometrika, 61, 545–557.",
     "Halekoh and Højsgaard 2014": "Halekoh, U. and Højsgaard, S. (2014). A Kenward-Roger "

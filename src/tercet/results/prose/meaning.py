@@ -21,7 +21,8 @@ _VISIBLE_SHARE_OF_INTERVAL = 0.08
 
 def meaning(result: Result, summary: Summary) -> list[str]:
     if not result.model.terms:
-        return ["The model has no terms to test: the estimates describe all the rows together."]
+        none = "The model has no terms to test: the estimates describe all the rows together."
+        return list(heritabilities(result, False)) or [none]
     effects = [term for term in result.model.terms if term.kind != "variance"]
     evidence = [result.evidence[term.name] for term in effects]
     trait = "the residuals" if effects else result.model.response
@@ -30,10 +31,32 @@ def meaning(result: Result, summary: Summary) -> list[str]:
         *sizes_in_brief(evidence, summary),
         *survival(evidence),
         *parts_of_higher_terms(result),
+        *heritabilities(result, False),
         *phylogeny_verdicts(result, trait),
         *_keep_the_tree(result, effects),
         *pull_of_the_prior(result),
     ]
+
+
+def heritabilities(result: Result, in_a_paper: bool) -> Iterator[str]:
+    model, level = result.model, numbers.level_percent(result.model.level)
+    groups = [each.name for each in model.groupings if each.related_by]
+    rows = {"heritability": "heritability"} if groups else {}
+    rows |= {f"heritability({name})": f"heritability through {name}" for name in groups}
+    for name, words in rows.items():
+        if name not in result.frequentist.coefficients.dropna(subset="estimate").index:
+            continue
+        confidence = result.frequentist.coefficients.loc[name, ["estimate", "lower", "upper"]]
+        credible = result.bayes.coefficients.loc[name, ["median", "lower", "upper"]]
+        value, lower, upper, *belief = (numbers.decimals(x, 2) for x in (*confidence, *credible))
+        ends = f"{level} CI {lower} to {upper}"
+        if name not in result.bayes.unconverged:
+            ends += "; posterior median {}, CrI {} to {}".format(*belief)
+        scale = "" if model.link == "identity" else f" on the {model.link} scale"
+        yield (
+            f"The {words}{scale}, or the share of the unexplained variance that follows kinship, "
+            f"{'was' if in_a_paper else 'is'} {value} ({ends})."
+        )
 
 
 def phylogeny_verdicts(result: Result, trait: str) -> Iterator[str]:

@@ -169,6 +169,9 @@ def model_methods(model: ModelRecord, cited: Bibliography) -> Iterator[str]:
     if model.dispersion and (terms := _fixed(model, "dispersion:")):
         name = "residual SD" if "sigma" in model.dispersion else "dispersion"
         yield f"The {name} was allowed to vary with {terms}."
+    for each in (each for each in model.groupings if each.related_by):
+        by = cited.method(each.related_by or "")
+        yield f"The effects of {in_words(each.name)} were correlated according to {by}."
     if model.serial:
         yield _series(model)
     if model.tree:

@@ -186,8 +186,9 @@ def _explained(result: Result, cited: Bibliography) -> Iterator[str]:
             yield f"R² was {marginal} {ends}."
     if (shares := result.variance_shares) is None:
         return
+    yield from meaning.heritabilities(result, in_a_paper=True)
     parts = []
-    for group in model.groupings:
+    for group in (group for group in model.groupings if not group.related_by):
         for name in (name for name in shares.index if _is_intercept(str(name), group.name)):
             value, lower, upper = (
                 numbers.decimals(x, 2) for x in shares.loc[name, ["estimate", "lower", "upper"]]

@@ -87,6 +87,8 @@ def _grouping(grouping: GroupingRecord) -> str:
     if grouping.fewest_rows < grouping.most_rows:
         rows = f"{grouping.fewest_rows:,} to {rows}"
     parts = [f"{grouping.name}: {counted(grouping.units, 'unit')} of {rows}"]
+    if grouping.related_by:
+        parts.append(f"related by {grouping.related_by}")
     if grouping.nested_in:
         parts.append(f"nested in {listed(grouping.nested_in)}")
     if grouping.crossed_with:
