@@ -156,6 +156,7 @@ class Differenced:
     patience: int = 1
     eager: bool = False  # Whether a call costs more than its points, so that one takes them all.
     sizes: Callable[[Array], Array] = np.abs  # To which the steps are in proportion.
+    noise: float = 0.0  # Of the function's values, if it iterates.
     last: tuple[bytes, Array] | None = None
 
     def fresh(self) -> "Differenced":

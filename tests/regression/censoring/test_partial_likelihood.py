@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import tercet as tc
+from tercet.inference.optimise import maximise
 from tercet.regression.hazards.risk_sets import FollowUp
 
 pytestmark = pytest.mark.slow
@@ -110,6 +111,30 @@ def test_many_events_share_periods_at_little_cost_to_laplaces_determinant():
         laplace = value - u @ u / 2 - np.linalg.slogdet(curvature)[1] / 2
         u = u + np.linalg.solve(curvature, sd * (1 - expected) @ z - u)
     assert fit.likelihood.loglik == pytest.approx(laplace, abs=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sd", [0.0, 0.6, 2.5])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "Surv(time, died) ~ x + (1|cage)",
+        "Surv(entry, time, died) ~ x + strata(sex) + (1|cage) + (1|day)",
+        "Surv(time, died) ~ x + (1 + x|cage)",
+    ],
+)
+def test_no_search_in_all_the_parameters_beats_that_in_the_variances(formula, sd):
+    rng, rows = np.random.default_rng(3), np.arange(240)
+    x, cage = rng.normal(size=240), rows % 20
+    times = rng.exponential(size=240) * np.exp(0.4 * x + rng.normal(0, sd, 20)[cage])
+    table = {"time": times, "entry": times * rng.random(240) / 2, "died": rng.random(240) < 0.8}
+    table |= {"x": x, "cage": cage, "day": rows // 40, "sex": rng.integers(2, size=240)}
+    fits = tc.fit(formula, table).fitted_model.fits
+    found, objective = fits.best.estimate, fits.problem.objective()
+    assert found.converged
+    assert objective(objective.coordinates.of(found))[0] == pytest.approx(found.loglik, abs=1e-6)
+    general = maximise(objective, objective.coordinates.of(fits.problem.first_guess()))
+    assert general.value < found.loglik + 1e-6
 
 
 def test_answers_ignore_the_unit_of_time_and_the_order_of_the_rows():

@@ -5,8 +5,9 @@ taken where the coefficients and the group effects together maximise the penalis
 """
 
 import math
+from collections import deque
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -19,17 +20,19 @@ from tercet.regression.families.cox import risks_of
 from tercet.regression.hazards import walks
 from tercet.regression.hazards.risk_sets import Risks
 from tercet.regression.integrals.correction import Integrator
-from tercet.regression.likelihood.generalised import GeneralisedProblem
-from tercet.regression.likelihood.problem import Estimate
+from tercet.regression.likelihood.generalised import LARGEST_SD, GeneralisedProblem
+from tercet.regression.likelihood.problem import Coordinates, Estimate, on_boundary
 from tercet.regression.response.links import LOG
 from tercet.regression.sparse import algebra
+from tercet.regression.sparse.charts import Chart
 from tercet.regression.sparse.pattern import Pattern
-from tercet.regression.sparse.reduction import Products, Reduction, cross_products, effects_from
+from tercet.regression.sparse.reduction import Elimination, Products, Reduction, cross_products
 
 # The information is a diagonal less a term for each event. Beyond so many, neighbours share one.
 MOST_APART, SHARED = 128, 48
 MOST_STEPS, STEP = 100, 1e-4
-INSIDE = 0.05  # A smaller SD is left to the general search, which finds the boundary.
+# The last move in u: for second differences of the determinant, for a peak, and on the way to one.
+FINE, SETTLED, ROUGH = 1e-10, 1e-7, 1e-6
 
 
 class Periods(NamedTuple):
@@ -40,130 +43,202 @@ class Periods(NamedTuple):
     spans: Indices  # As `Risks` gives them.
 
 
+@kernel
+def _predict(
+    pattern: Pattern, factor: Array, u: Array, spare: Array, grouped: Array, eta: Array
+) -> float:
+    """Write ZΛu and add it to eta. Returns the log prior of u."""
+    algebra.scale_effects(pattern, factor, u, spare)
+    algebra.fill(grouped, 0.0)
+    algebra.add_effects(pattern, spare, grouped)
+    for i in range(len(eta)):
+        eta[i] += grouped[i]
+    return algebra.pull_to_prior(pattern, u, spare)
+
+
 @inner
-def _add_row(pattern: Pattern, columns: Array, i: int, amount: float, out: Array) -> None:
-    for c in range(len(columns)):
-        out[c] += amount * columns[c, i]
+def _add_row(
+    pattern: Pattern, design: Array, grouped: Array, i: int, amount: float, out: Array, k: int
+) -> None:
+    size = len(design)
+    for c in range(size):
+        out[k, c] += amount * design[c, i]
+    out[k, size] += amount * grouped[i]
     for a in range(len(pattern.z)):
-        out[len(columns) + np.int64(pattern.place[a, i])] += amount * pattern.z[a, i]
+        out[k, size + 1 + np.int64(pattern.place[a, i])] += amount * pattern.z[a, i]
 
 
 @kernel
 def _by_period(
-    periods: Periods, hazards: Array, by_row: Array, pattern: Pattern, columns: Array, out: Array
+    periods: Periods,
+    pattern: Pattern,
+    design: Array,
+    by_row: tuple[Array, Array, Array],
+    hazards: Array,
+    changes: Array,
+    out: Array,
 ) -> None:
-    """The products of each period's expected events with the columns and with Z.
+    """The products of each period's expected events with the design, with Zb and with Z.
 
-    `hazards` are summed from each event to the last, and `by_row` has risks and expected events. A
-    row's first and last periods go to out[0], and out[1] has the changes in risk between them.
+    `by_row` has Zb, risks and expected events. `hazards` come as each event's step and then a zero,
+    and are summed from each to the last. A row goes straight into its first and last periods, and
+    into those between as `changes` in the risk set.
     """
-    for i in range(by_row.shape[1]):
-        risk, rest, end = by_row[0, i], by_row[1, i], periods.spans[1, i]
+    (grouped, risks, expected), starts = by_row, periods.starts
+    for event in range(len(hazards) - 2, -1, -1):
+        hazards[event] += hazards[event + 1]
+    for i in range(len(risks)):
+        risk, rest, end = risks[i], expected[i], periods.spans[1, i]
         if periods.spans[0, i] < end:
             first, last = periods.of_event[periods.spans[0, i]], periods.of_event[end - 1]
             if last > first:
-                _add_row(pattern, columns, i, risk, out[1, first + 1])
-                _add_row(pattern, columns, i, -risk, out[1, last])
-                partly = risk * (hazards[periods.starts[last]] - hazards[end])
-                _add_row(pattern, columns, i, partly, out[0, last])
-                rest -= risk * (hazards[periods.starts[first + 1]] - hazards[end])
-            _add_row(pattern, columns, i, rest, out[0, first])
+                _add_row(pattern, design, grouped, i, risk, changes, first + 1)
+                rest -= risk * (hazards[starts[first + 1]] - hazards[end])
+                if end < len(hazards) - 1:  # Or else it stays to the end of the walk.
+                    partly = risk * (hazards[starts[last]] - hazards[end])
+                    _add_row(pattern, design, grouped, i, -risk, changes, last)
+                    _add_row(pattern, design, grouped, i, partly, out, last)
+            _add_row(pattern, design, grouped, i, rest, out, first)
+    for k in range(1, len(out)):
+        hazard = hazards[starts[k]] - hazards[starts[k + 1]]
+        before, at_risk, sums = changes[k - 1], changes[k], out[k]
+        for j in range(len(sums)):
+            at_risk[j] += before[j]
+            sums[j] += at_risk[j] * hazard
 
 
-class _Mode(NamedTuple):
+class _Point(NamedTuple):
     value: float  # Penalised.
     beta: Array
     u: Array
+    grouped: Array  # Zb
     risks: Risks
+
+
+class _Mode(NamedTuple):
+    point: _Point
     log_determinant: float = math.nan
+    reduction: Reduction | None = None  # Of Newton's step from here, at any Λ.
+
+    @property
+    def height(self) -> float:
+        return -math.inf if self.reduction is None else self.point.value - self.log_determinant
 
 
-class PenalisedLaplace:
-    """Each search starts from the mode that the last one found."""
+class _Newton:
+    """Climbs in the group effects and these columns' coefficients, each time from the last mode."""
 
-    def __init__(self, problem: "PartialProblem") -> None:
-        self.problem, none = problem, np.zeros(len(problem.pattern.begin))
-        self._given, self._joint = none, (np.zeros(len(problem.design)), none)
-        self._determinants: dict[bytes, float] = {}
-
-    def _products(self, risks: Risks, design: Array, grouped: Array) -> Products:
-        """Of Newton's step in the coefficients, each period's baseline, and the group effects."""
-        problem, expected, size = self.problem, risks.expected(), len(design)
-        periods, columns = problem.periods, np.vstack([design, grouped])
-        pulled, counts = problem.rows.y + expected * (grouped - 1), np.diff(periods.starts)
-        plain = cross_products(problem.pattern, design, expected, pulled)
-        hazards = np.append(np.cumsum(risks.steps[::-1])[::-1], 0)
-        by_row, out = (
-            np.array([LOG.inverse(risks.eta), expected]),
-            np.zeros((2, len(counts), size + 1 + plain.zx.shape[1])),
-        )
-        _by_period(periods, hazards, by_row, problem.pattern, columns, out)
-        whole = np.cumsum(out[1], axis=0) * -np.diff(hazards[periods.starts])[:, None]
-        across, zx = np.hsplit(out[0] + whole, [size + 1])
-        xx, own = np.diag(np.append(counts, np.zeros(size + 1))), slice(len(counts), None)
-        xx[own, own], xx[: len(counts), own], xx[own, : len(counts)] = plain.xx, across, across.T
+    def __init__(self, problem: "PartialProblem", design: Array) -> None:
+        self.problem, self.design = problem, design
+        self.counts = np.diff(problem.periods.starts)
+        self.start = np.zeros(len(design)), np.zeros(len(problem.pattern.begin))
+        # The unknowns are each period's baseline and then the coefficients.
+        self.baselines, self.own = slice(len(self.counts)), slice(len(self.counts), None)
+        self.constant = np.diag(np.append(self.counts, np.full(len(design) + 1, 1e-10)))
         sums = np.append(design @ problem.rows.y, 0)  # The intercept is free, and so is held.
-        xx[own, own] += np.outer(sums, sums) / counts.sum() + 1e-10 * np.eye(size + 1)
-        return Products(plain.zz, np.vstack([zx, plain.zx]), xx)
+        self.constant[self.own, self.own] += np.outer(sums, sums) / self.counts.sum()
 
-    def _climb(
-        self, base: Array, design: Array, factor: Array, extra: Array, beta: Array, u: Array
+    def _at(self, pattern: Pattern, base: Array, factor: Array, beta: Array, u: Array) -> _Point:
+        eta, grouped = base + beta @ self.design, np.empty(len(base))
+        log_prior = _predict(pattern, factor, u, np.empty(len(u)), grouped, eta)
+        risks = risks_of(self.problem.rows, eta)
+        return _Point(risks.loglik + log_prior, beta, u, grouped, risks)
+
+    def _products(self, here: _Point) -> Products:
+        problem, design, risks, own = self.problem, self.design, here.risks, self.own
+        expected, size = risks.expected(), len(design) + 1
+        pulled = problem.rows.y + expected * (here.grouped - 1)
+        plain = cross_products(problem.pattern, design, expected, pulled)
+        by_row = here.grouped, LOG.inverse(risks.eta), expected
+        changes, out = np.zeros((2, len(self.counts), size + len(here.u)))
+        hazards = np.concatenate([risks.steps, [0.0]])
+        _by_period(problem.periods, problem.pattern, design, by_row, hazards, changes, out)
+        xx, across = self.constant.copy(), out[:, :size]
+        xx[self.baselines, own], xx[own, self.baselines] = across, across.T
+        xx[own, own] += plain.xx
+        return Products(plain.zz, np.concatenate([out[:, size:], plain.zx]), xx)
+
+    def _step(self, found: Elimination) -> tuple[Array, Array, float]:
+        """The change in the coefficients, the new u, and twice the gain from that change."""
+        step = np.linalg.solve(found.reduced[:-1, :-1], pull := found.reduced[:-1, -1])
+        return step[self.own], found.spherical(step), float(step @ pull)
+
+    def climb(
+        self, base: Array, factor: Array, extra: Array, tolerance: float, near: _Mode | None = None
     ) -> _Mode:
-        problem, pattern = self.problem, self.problem.pattern.at(extra)
-        counts = np.diff(problem.periods.starts)
-
-        def at(beta: Array, u: Array) -> _Mode:
-            eta = base + beta @ design
-            algebra.add_effects(pattern, effects_from(pattern, factor, u), eta)
-            risks = risks_of(problem.rows, eta)
-            return _Mode(risks.loglik + algebra.pull_to_prior(pattern, u, u.copy()), beta, u, risks)
-
+        """A mode with the same `base` gives a first step, whatever its Λ."""
+        pattern, factor = self.problem.pattern.at(extra), np.ascontiguousarray(factor)
+        at, (beta, u) = partial(self._at, pattern, base, factor), self.start
+        if near and near.reduction:
+            change, u, _ = self._step(near.reduction.at(factor, extra))
+            beta = near.point.beta + change
         here = at(beta, u)
         for _ in range(MOST_STEPS):
             check_stop()
-            grouped = here.risks.eta - base - here.beta @ design
-            found = Reduction(pattern, self._products(here.risks, design, grouped)).at(factor)
-            if not (math.isfinite(here.value) and np.isfinite(found.reduced).all()):
+            reduction = Reduction(self.problem.pattern, self._products(here))
+            found = reduction.at(factor, extra)
+            if not math.isfinite(here.value + found.reduced.sum()):
                 break
-            step = np.linalg.solve(found.reduced[:-1, :-1], found.reduced[:-1, -1])
-            moves = step[len(counts) :], found.spherical(step) - here.u
-            if np.abs(moves[1]).max() < 1e-10:
-                left = np.linalg.slogdet(found.reduced[: len(counts), : len(counts)] / counts)[1]
-                return here._replace(log_determinant=found.log_determinant + left / 2)
-            for length in 0.5 ** np.arange(40):
-                trial = at(here.beta + length * moves[0], here.u + length * moves[1])
+            change, u, gain = self._step(found)
+            move = u - here.u
+            # Where the data are separated, a coefficient never settles but its gain vanishes.
+            if np.abs(move).max() < tolerance and gain < 1e-9:
+                self.start = here.beta, here.u
+                left = found.reduced[self.baselines, self.baselines] / self.counts
+                return _Mode(
+                    here, found.log_determinant + np.linalg.slogdet(left)[1] / 2, reduction
+                )
+            for halvings in range(40):
+                trial = at(here.beta + change / 2**halvings, here.u + move / 2**halvings)
                 if trial.value >= here.value - 1e-9 * (1 + abs(here.value)):
                     break
             here = trial
-        return here._replace(value=-math.inf, beta=0 * beta, u=0 * u)
+        self.start = np.zeros(len(beta)), np.zeros(len(u))
+        return _Mode(here._replace(value=-math.inf, beta=self.start[0], u=self.start[1]))
 
-    def joint_mode(self, factor: Array, extra: Array) -> _Mode:
-        found = self._climb(self.problem.offset, self.problem.design, factor, extra, *self._joint)
-        self._joint = found[1:3]
-        return found
+
+class _JointModes:
+    """Of the coefficients and the group effects together, at one Λ after another."""
+
+    def __init__(self, problem: "PartialProblem") -> None:
+        self.newton, self.offset = _Newton(problem, problem.design), problem.offset
+        self.recent: deque[tuple[Array, _Mode]] = deque(maxlen=3)
+
+    def __call__(self, factor: Array, extra: Array, tolerance: float = FINE) -> _Mode:
+        place = np.concatenate([factor.ravel(), extra])
+        nearest = min(self.recent, key=lambda x: math.dist(x[0], place), default=(place, None))[1]
+        mode = self.newton.climb(self.offset, factor, extra, tolerance, nearest)
+        self.recent.append((place, mode))
+        return mode
+
+
+class PenalisedLaplace:
+    """Each search starts from a mode that an earlier one found."""
+
+    def __init__(self, problem: "PartialProblem") -> None:
+        self.problem, self._joint_mode = problem, _JointModes(problem)
+        self._given = _Newton(problem, problem.design[:0])
+        self._determinants: dict[bytes, float] = {}
 
     def _determinant(self, factor: Array, extra: Array) -> float:
         if (key := factor.tobytes() + extra.tobytes()) not in self._determinants:
-            self._determinants[key] = self.joint_mode(factor, extra).log_determinant
+            self._determinants[key] = self._joint_mode(factor, extra).log_determinant
         return self._determinants[key]
 
-    def mode(self, base: Array, factor: Array, nuisance: Array) -> _Mode:
+    def _mode(self, base: Array, factor: Array, nuisance: Array) -> _Point:
         """Of the group effects alone."""
-        none = self.problem.design[:0]
-        found = self._climb(base, none, factor, nuisance[1:], np.empty(0), self._given)
-        self._given = found.u
-        return found
+        return self._given.climb(base, factor, nuisance[1:], FINE).point
 
-    def _whole(self, mode: _Mode, base: Array, factor: Array, nuisance: Array) -> float:
+    def _whole(self, mode: _Point, base: Array, factor: Array, nuisance: Array) -> float:
         events = self.problem.rows.y
         value = mode.value - (events @ base) ** 2 / events.sum() / 2  # As the family's loop does.
         return float(np.fmax(value - self._determinant(factor, nuisance[1:]), -math.inf))
 
     def value(self, base: Array, factor: Array, nuisance: Array) -> float:
-        return self._whole(self.mode(base, factor, nuisance), base, factor, nuisance)
+        return self._whole(self._mode(base, factor, nuisance), base, factor, nuisance)
 
     def __call__(self, base: Array, factor: Array, nuisance: Array) -> tuple[float, Array, Array]:
-        problem, mode = self.problem, self.mode(base, factor, nuisance)
+        problem, mode = self.problem, self._mode(base, factor, nuisance)
         events, in_factor = problem.rows.y, np.zeros_like(factor)
         value, scores = self._whole(mode, base, factor, nuisance), events - mode.risks.expected()
         for c, a in np.argwhere(np.equal.outer(problem.block_of, problem.block_of)):
@@ -195,31 +270,49 @@ class PartialProblem(GeneralisedProblem):
         return PenalisedLaplace(self) if len(self.block_of) else super().integrator()
 
     def climb(self, start: Estimate) -> Estimate:
-        """With one SD, along it alone: the best coefficients for each are the joint mode's."""
-        if start.factor.size == 1 and not start.extra.size and start.factor[0, 0] > INSIDE:
-            laplace, none = PenalisedLaplace(self), start.extra
+        """In the variances alone: the best coefficients for each are the joint mode's."""
+        if not len(self.block_of):
+            return super().climb(start)
+        coordinates, events = Coordinates(Chart(self.block_of), self.layout), self.rows.y
+        modes, size = _JointModes(self), coordinates.chart.size
+        # The likelihood is nearly a parabola in an SD below the noise of one level, and in its log
+        # above that. So the search is in asinh(SD / noise).
+        noise = np.sqrt(self.pattern.block[coordinates.chart.rows, 2] / events.sum())
 
-            def heights(log_sds: Array) -> Array:
-                sds = np.exp(log_sds.clip(math.log(INSIDE) - 1, 3))
-                modes = [laplace.joint_mode(sd[None], none) for sd in sds]
-                return np.fmax([mode.value - mode.log_determinant for mode in modes], -math.inf)
+        def placed(x: Array) -> Array:
+            return np.concatenate([noise * np.sinh(x[:size].clip(-9, 9)), x[size:]])
 
-            objective = Differenced(heights, step=1e-3, patience=1)
-            found = maximise(objective, np.log(start.factor[0]), tolerance=1e-9, most_steps=12)
-            if found.converged and math.log(INSIDE) < found.x[0] < 2:
-                factor = np.exp(found.x)[None]
-                beta, events = laplace.joint_mode(factor, none).beta, self.rows.y
-                sums = self.design @ events  # The constant among the columns holds the intercept.
-                constant = np.linalg.lstsq(self.design.T, np.ones(len(events)))[0]
-                beta = beta - constant * (sums @ beta + events @ self.offset) / events.sum()
-                best = {"coefficients": beta, "factor": factor, "loglik": found.value}
-                return replace(start, **best, converged=True, rivals=())
-        return super().climb(start)
+        def mode_at(x: Array, tolerance: float = ROUGH) -> _Mode:
+            x = placed(x)
+            return modes(coordinates.factors(x[None])[0], coordinates.extra(x), tolerance)
+
+        x = coordinates.loosened(coordinates.of(start))
+        x[:size] = np.arcsinh(x[:size] / noise)
+        objective = Differenced(
+            lambda xs: np.array([mode_at(x).height for x in xs]),
+            step=2e-3,
+            sizes=np.ones_like,
+            noise=ROUGH / 100,
+        )
+        found = maximise(objective, x, trusted=1e-3, most_steps=40)
+        found = on_boundary(objective, found, coordinates)
+        mode = mode_at(found.x, SETTLED)
+        best = coordinates.estimate(placed(found.x), mode.height)
+        if not (found.converged and mode.reduction and np.abs(best.factor).max() < LARGEST_SD):
+            return super().climb(start)
+        # The constant among the columns holds the intercept.
+        beta, constant = mode.point.beta, np.linalg.lstsq(self.design.T, np.ones(len(events)))[0]
+        beta = beta - constant * (events @ (beta @ self.design + self.offset)) / events.sum()
+        best = replace(best, coefficients=beta, converged=True)
+        if self.layout.size and not best.factor.diagonal().all():
+            # At an SD of zero a correlation has no slope, though another value may allow a rise.
+            return max(best, super().climb(start), key=lambda peak: (peak.converged, peak.loglik))
+        return best
 
     def spherical_effects(self, base: Array, factor: Array, nuisance: Array) -> Array:
         if not len(self.block_of):
             return np.empty(0)
-        return PenalisedLaplace(self).mode(base, factor, nuisance).u
+        return _Newton(self, self.design[:0]).climb(base, factor, nuisance[1:], SETTLED).point.u
 
     def flat_directions(self, estimate: Estimate) -> tuple[Array, Array]:
         """Along which the likelihood is level, and the differences that must stay positive."""
