@@ -60,6 +60,29 @@ class Blend:
         return values, slopes
 
 
+@dataclass(frozen=True, slots=True)
+class ByDifferences:
+    """A density of well-scaled coordinates, with a gradient by central differences."""
+
+    density: LogDensity
+    step: float = 1e-3
+    overhead: float = 1e5
+
+    @property
+    def cost(self) -> float:
+        return self.density.cost
+
+    def value(self, points: Array) -> Array:
+        return self.density.value(points)
+
+    def gradient(self, points: Array) -> tuple[Array, Array]:
+        count, size = points.shape
+        moves = self.step * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
+        values = self.value((points[:, None] + moves).reshape(-1, size)).reshape(count, -1)
+        up, down = np.hsplit(values[:, 1:], 2)
+        return values[:, 0], np.nan_to_num(up - down, posinf=0, neginf=0) / (2 * self.step)
+
+
 def highest_first(values: Array) -> Indices:
     return np.argsort(-values, kind="stable")
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -125,15 +125,24 @@ class Mapped:
         return {0: first, 1: second, 2: 2 * second}.get(runs, min(2 * second, 8192))
 
 
+def _at_random(proposer: Mapped | Mixture, count: int, rng: np.random.Generator) -> _Proposed:
+    if isinstance(proposer, Mapped):
+        return proposer.at_random(count, rng)
+    points = proposer.defended.draw(count, rng)
+    constant = points.shape[1] * LOG_ROOT_2PI
+    return _Proposed(points, np.zeros(count), proposer.defended.log_density(points) + constant)
+
+
 @dataclass(frozen=True)
 class Independent:
-    tuned: Importance[Mapped]
+    tuned: Importance[Mapped] | Importance[Mixture]
     seed: int
     spare: float = 5e7  # Nanoseconds for more draws than are required.
 
     @classmethod
-    def of(cls, density: LogDensity, first: Mapped, seed: int) -> "Independent":
-        return cls(adapted(first, density, stream(seed, "adapt")), seed)
+    def of(cls, density: LogDensity, first: Mapped | Mixture, seed: int) -> "Independent":
+        tuned: Importance[Any] = adapted(first, density, stream(seed, "adapt"))
+        return cls(tuned, seed)
 
     def chains(
         self, evaluate: Callable[[Array], tuple[Array, Array]]
@@ -148,7 +157,7 @@ class Independent:
 
         def extend(chain: int) -> tuple[Array, Array]:
             pool, rng = pools[chain], rngs[chain]
-            new = self.tuned.proposer.at_random(length - sum(len(part[0]) for part in pool), rng)
+            new = _at_random(self.tuned.proposer, length - sum(len(part[0]) for part in pool), rng)
             values, found = evaluate(new.points)
             pool.append((new.log_weights(values), new.points, found))
             log_weights, points, found = (np.concatenate(part) for part in zip(*pool, strict=True))
@@ -175,13 +184,20 @@ class Independent:
         return draws, diagnosed, settled
 
     def log_evidences(self, size: int, replicates: range) -> Array:
-        """The log of an unbiased estimate from each random shift of a lattice of this size."""
-        density, mapped = self.tuned.density, self.tuned.proposer
+        """The log of an unbiased estimate from each random shift of a lattice of this size.
+
+        A mixture has no lattice, and draws as many points at random.
+        """
+        density, proposer = self.tuned.density, self.tuned.proposer
 
         def estimate(batch: range) -> Array:
             check_stop()
-            shifts = [stream(self.seed, "shift", r).random(mapped.active + 1) for r in batch]
-            proposed = mapped.from_cube(shifted(size, np.array(shifts)))
+            if isinstance(proposer, Mapped):
+                shifts = [stream(self.seed, "shift", r).random(proposer.active + 1) for r in batch]
+                proposed = proposer.from_cube(shifted(size, np.array(shifts)))
+            else:
+                rng = stream(self.seed, "mixture", batch[0])
+                proposed = _at_random(proposer, size * len(batch), rng)
             log_weights = proposed.log_weights(density.value(proposed.points))
             return log_mean_exp(log_weights.reshape(len(batch), size))
 

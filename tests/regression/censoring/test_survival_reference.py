@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pytest
 from support import DATA, agree, cases, field, fitted, intervals_agree, table
 
@@ -65,6 +66,14 @@ def test_group_terms(case):
     agree(fit.likelihood.coefficients["estimate"], expected["coef"] | sd, rel=1e-3)
     agree(fit.frequentist.coefficients["se"], expected["se"], rel=0.01)
     agree(fit.frequentist.terms["statistic"], field(expected["lrt2"], "chisq"), abs=1e-3)
+
+
+def test_seeds_agree_within_their_errors_where_a_dispersion_formula_makes_a_funnel():
+    formula = 'Surv(log(Blood), detected, type = "left") ~ log(Kidney) + DosageGroup'
+    options = {"family": "gaussian", "dispersion": "~ log(Kidney)"}
+    found = [tc.fit(formula, DATA / "herons.csv", **options, seed=s).bayes.terms for s in range(6)]
+    values, errors = (np.array([each[c] for each in found]) for c in ("log_bf", "log_bf_error"))
+    assert (np.abs(values - np.median(values, axis=0)) < 4 * errors).all()
 
 
 @pytest.mark.parametrize("case", survival_cases("km"))

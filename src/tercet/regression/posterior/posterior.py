@@ -14,6 +14,7 @@ from tercet.numerics.log_weights import log_mean_exp, normalised
 from tercet.numerics.streams import stream
 from tercet.numerics.threads import check_stop, run_all
 from tercet.regression.likelihood.gaussian import GaussianProblem
+from tercet.regression.likelihood.generalised import GeneralisedProblem
 from tercet.regression.likelihood.problem import Estimate, Points
 from tercet.regression.likelihood.problems import AnyProblem
 from tercet.regression.model.prior_tables import PriorTables
@@ -24,7 +25,9 @@ from tercet.regression.posterior.sampler import Direct, InPieces, Plan, Sample, 
 MARGIN = 0.7  # Keeps a lucky underestimate of the error from ending a run.
 EFFORT_LIMIT = 1.2e11  # Estimated nanoseconds.
 SPARE_EFFORT = 6e7  # Spent on precision beyond what is required.
+MIXTURE_EFFORT = 3e8
 LEAST_EFFICIENCY = 0.3  # Of independent proposals; below it, Markov chains do better.
+NO_FUNNEL = 0.85  # An efficiency that a map reaches only where the posterior is nearly normal.
 WORTH_BRIDGING = 16  # Temperatures that annealing would need.
 LEAST_OVERLAP = 20
 MOST_MISSING = 0.02  # Of the log evidence, in modes that are not sampled.
@@ -68,6 +71,17 @@ class Posterior:
         """Chains sample the group effects, and would not cross between the modes of one."""
         return self.problem.chainable and not self.modes.pieces[0][0].graded
 
+    @property
+    def may_narrow(self) -> bool:
+        """A dispersion formula reweights the rows, and the stand-ins do not follow it.
+
+        Among few rows the coefficients then lie in a funnel, which a map's pilot runs can miss.
+        """
+        problem, target = self.problem, self.modes.pieces[0][0]
+        effort = 100 * max(target.scales * target.size**2, 100) * target.cost  # Of a mixture.
+        scattered = isinstance(problem, GeneralisedProblem) and problem.scattered
+        return scattered and effort < MIXTURE_EFFORT
+
     def _whole(self, samplers: Sequence[Sampler]) -> Sampler:
         return InPieces(samplers, self.seed) if len(samplers) > 1 else samplers[0]
 
@@ -79,6 +93,9 @@ class Posterior:
     def sampler(self) -> Sampler:
         if self.modes.pieces[0][0].integrable:
             tried = [Direct.adapted(*piece, self.seed) for piece in self.modes.pieces]
+            if self.may_narrow and _efficiency(tried) < NO_FUNNEL:
+                mixed = [Direct.by_mixture(*piece, self.seed) for piece in self.modes.pieces]
+                tried = mixed if _efficiency(mixed) >= LEAST_EFFICIENCY else tried
             if _efficiency(tried) >= LEAST_EFFICIENCY or not self._chainable:
                 share = 0 if self.thrifty else 1 / len(tried)
                 return self._whole([each.with_spare(share) for each in tried])
@@ -198,6 +215,8 @@ def _replicated(posteriors: Sequence[Posterior], annealed: bool = False) -> Evid
     cost = max(posterior.sampler_for(annealed).replicate_cost(plan) for posterior, plan in pairs)
     # Further digits come cheaply only where no point needs a pass over the rows.
     goal = 2e-4 if posteriors[0].prior.gaussian and not posteriors[0].problem.layout.size else 4e-3
+    if posteriors[0].may_narrow:  # A mixture has no lattice, so each digit costs 100 times more.
+        goal = 1e-2
     # An evidence alone is only for the record: comparisons always work out their own difference.
     limit = EFFORT_LIMIT if len(pairs) > 1 else EFFORT_LIMIT / 40
     count, method = 16, "importance sampling"

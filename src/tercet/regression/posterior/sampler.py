@@ -8,7 +8,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tercet.arrays import Array, Indices
+from tercet.inference.crests import along_crests
+from tercet.inference.density import ByDifferences
 from tercet.inference.independent import Independent, Mapped
+from tercet.inference.mixture import Mixture
+from tercet.inference.newton import Peak
 from tercet.inference.proposal import Proposal
 from tercet.numerics.log_weights import log_mean_exp, normalised
 from tercet.numerics.streams import stream
@@ -78,6 +82,19 @@ class Direct:
     def adapted(cls, target: Target, proposal: Proposal, seed: int) -> "Direct":
         mapped = Mapped(proposal, target.active, target.scales)
         return cls(target, Independent.of(target, mapped, seed))
+
+    @classmethod
+    def by_mixture(cls, target: Target, proposal: Proposal, seed: int) -> "Direct":
+        """For a posterior that bends or narrows, as no one map does."""
+        centre, root, held = proposal.centre, proposal.root, np.arange(target.scales)
+        peak = Peak(
+            centre, float(target.value(centre[None])[0]), True, root.diagonal(), centre[None]
+        )
+        first = Mixture(np.ones(1), centre[None], root[None])
+        unitless, sds = np.ones(target.size, np.bool_), np.linalg.norm(root[held], axis=1)
+        with np.errstate(all="ignore"):  # A walk may reach points that have no density.
+            first = along_crests(first, ByDifferences(target), peak, unitless, held, sds)
+        return cls(target, Independent.of(target, first, seed))
 
     def with_spare(self, share: float) -> "Direct":
         """With this share of the usual effort for more draws than are required."""
