@@ -52,17 +52,41 @@ def _weights(counts: Array, costs: Array) -> Array:
         shift += mass * (mass - 1) / (weights @ each)
 
 
+class _Placing:
+    """The weight of the controls below each case, for one set of weights after another.
+
+    Controls that no case divides share a step, which makes the running sum far shorter.
+    """
+
+    def __init__(self, ordering: Ordering) -> None:
+        cases, controls, size = ordering
+        has_case, has_control = (np.bincount(x, minlength=size) > 0 for x in (cases, controls))
+        alone = has_control & ~has_case
+        steps = np.cumsum(has_control & ~(alone & np.r_[False, alone[:-1]]))
+        self._steps, self._reached = steps[controls], steps[cases]
+        self._tied = np.flatnonzero(has_control[cases])
+
+    def __call__(self, weights: Array) -> Array:
+        by_step = np.bincount(self._steps, weights)
+        found = by_step.cumsum().take(self._reached)
+        if len(self._tied):
+            found[self._tied] -= by_step[self._reached[self._tied]] / 2
+        return found
+
+
 class _Side:
     """The log-likelihood of the areas below the estimate."""
 
     def __init__(self, orderings: Sequence[Ordering], counts: Sequence[Array]) -> None:
-        self._views = orderings, [each.mirrored() for each in orderings]
-        self._counts, self._last = counts, counts[1] / counts[1].sum()
-        area = counts[0] @ self._placements(0, self._last) / counts[0].sum()
+        views = orderings, [each.mirrored() for each in orderings]
+        self._views = [list(map(_Placing, view)) for view in views]
+        self._counts, self._shares = counts, [count / count.sum() for count in counts]
+        self._last = self._shares[1]
+        area = self._shares[0] @ self._placements(0, self._last)
         self.nodes = [_Node(0.0, math.log(area), 0.0)]
 
     def _placements(self, group: int, others: Array) -> Array:
-        first, *rest = (each.placements(others) for each in self._views[group])
+        first, *rest = (placing(others) for placing in self._views[group])
         return (first + rest[0]) / 2 if rest else first
 
     def _add(self, penalty: float) -> _Node:
@@ -71,8 +95,8 @@ class _Side:
             cases = _weights(counts[0], penalty * self._placements(0, self._last))
             placements = self._placements(1, cases)
             self._last = _weights(counts[1], penalty * placements)
-            pairs = zip(counts, (cases, self._last), strict=True)
-            height = sum(count @ np.log(weights / count * count.sum()) for count, weights in pairs)
+            pairs = zip(counts, (cases, self._last), self._shares, strict=True)
+            height = sum(count @ np.log(weights / share) for count, weights, share in pairs)
             area = self._last @ placements
             gain, best = height - penalty * area - best, height - penalty * area
             if gain < 1e-4 * TOLERANCE - 1e-2 * RELATIVE_TOLERANCE * height:
@@ -133,7 +157,10 @@ def _is_coarse(near: _Node, far: _Node) -> bool:
 def _cells(area: Area) -> tuple[list[Ordering], list[Array]]:
     """Rows that must get the same weight, and their numbers. For one marker, a run of one group."""
     if area.is_difference:
-        return area.orderings, [np.ones(size) for size in area.sizes]
+        first, second = area.orderings  # In the order of the first, half the reads are in sequence.
+        cases, controls = np.argsort(first.cases), np.argsort(first.controls)
+        ordered = [Ordering(x.cases[cases], x.controls[controls], x.size) for x in (first, second)]
+        return ordered, [np.ones(size) for size in area.sizes]
     counts = area.markers[0].counts
     kinds = (counts[0] > 0) + 2 * (counts[1] > 0)
     starts = np.flatnonzero(np.r_[True, (kinds[1:] != kinds[:-1]) | (kinds[1:] == 3)])

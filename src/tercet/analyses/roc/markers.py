@@ -33,9 +33,9 @@ class Ordering(NamedTuple):
         cases, controls, size = self.reversed()
         return Ordering(controls, cases, size)
 
-    def placements(self, weights: Array | None = None) -> Array:
-        """The number, or weight, of the controls below each case."""
-        return weight_below(np.bincount(self.controls, weights, self.size))[self.cases]
+    def placements(self) -> Array:
+        """The number of controls below each case."""
+        return weight_below(np.bincount(self.controls, minlength=self.size))[self.cases]
 
 
 @dataclass(frozen=True)
