@@ -74,6 +74,18 @@ def test_prisms_layout_is_its_long_twin():
         assert found.likelihood.loglik == pytest.approx(long.likelihood.loglik)
 
 
+@pytest.mark.parametrize(
+    ("gap", "missing"),
+    [("n/a", None), ("NaN", None), ("#N/A", None), (".", None), ("-", "-"), (-99, "-99")],
+)
+def test_prisms_layout_takes_any_missing_cell_for_an_empty_one(gap, missing):
+    def medians(gap, **options):
+        marks = {"A": [1, 0, 1, *[gap] * 3], "B": [*[gap] * 3, 1, 1, 0]}
+        return tc.survival(tc.read_table({"Days": range(3, 9)} | marks, **options)).medians
+
+    pd.testing.assert_frame_equal(medians(gap, missing=missing), medians(""))
+
+
 def test_numbers_and_several_columns_are_groups():
     data = pd.concat([MICE] * 2).assign(dose=[0, 10, 20, 30] * 5, sex=[1] * 10 + [2] * 10)
     assert tc.survival("Surv(time, died) ~ dose", data).frequentist.terms["df"]["dose"] == 3

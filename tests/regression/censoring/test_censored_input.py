@@ -114,6 +114,19 @@ def test_a_limit_that_is_not_given_is_asked_for(word, count):
     assert not any(advice in str(refusal.value) for advice in ("missing", "empty", "drop"))
 
 
+@pytest.mark.parametrize(
+    ("gap", "missing"), [("n/a", None), ("NaN", None), ("#N/A", None), ("-", "-")]
+)
+def test_any_missing_cell_can_stand_beside_a_limit(gap, missing):
+    data = ASSAY.assign(conc=[*CELLS[:3], gap, *CELLS[4:]])
+    assert loglik("conc ~ f", tc.read_table(data, missing=missing)) == loglik(
+        "conc ~ f", ASSAY.drop(3)
+    )
+    data.loc[4, "conc"] = "2,5"  # The fault is then this cell, and not the limits.
+    with pytest.raises(tc.InputError, match="mixes decimal points and decimal commas"):
+        tc.fit("conc ~ f", tc.read_table(data, missing=missing))
+
+
 def test_classes_with_signs_stay_groups():
     assert tc.fit("conc ~ f", ASSAY.assign(conc=["<5", ">5"] * 5)).family == "binomial"
 

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from tercet.arrays import Mask
 from tercet.design.build_frame import build_frame
 from tercet.design.censored_response import parts_of
 from tercet.design.design import cells_of
@@ -13,7 +12,7 @@ from tercet.design.samples import MOST_NUMBERED_GROUPS
 from tercet.design.terms import Factor, Variable
 from tercet.errors import InputError
 from tercet.inputs.columns.cells import number_name
-from tercet.inputs.columns.columns import Contents, Numbers, RawColumn, Text
+from tercet.inputs.columns.columns import Numbers, RawColumn, Text
 from tercet.inputs.columns.table import Table
 from tercet.inputs.tables.reading import read_table
 from tercet.language.expressions import Name, is_call, spell
@@ -33,13 +32,6 @@ def _numbers(table: Table) -> dict[str, np.ndarray]:
     return found
 
 
-def _is_filled(contents: Contents) -> Mask:
-    if isinstance(contents, Text):
-        by_spelling = np.array([cell.strip() not in ("", "NA") for cell in contents.spellings])
-        return by_spelling[contents.codes]
-    return ~np.isnan(contents)
-
-
 def _refuse_stray(table: Table, name: str) -> None:
     labels = table.labels(name)
     strays = [j for j, level in enumerate(labels.levels) if level not in ("0", "1")]
@@ -53,7 +45,7 @@ def _refuse_stray(table: Table, name: str) -> None:
 
 def _event_columns(table: Table) -> list[str]:
     """In Prism's layout each group has one, and a row's 0 or 1 stands under its own group."""
-    filled = {name: _is_filled(table.contents(name)) for name in table.names}
+    filled = {name: table.filled(name) for name in table.names}
     partly = [name for name, own in filled.items() if own.any() and not own.all()]
     numbers = {name: x for name, x in _numbers(table).items() if name in partly}
     names = [name for name, x in numbers.items() if np.isin(x[filled[name]], (0, 1)).all()]

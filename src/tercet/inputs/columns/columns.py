@@ -1,6 +1,6 @@
 """A column before and after it is read as numbers or labels, and the checks on its numbers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tercet.arrays import Array, Indices, Mask
 from tercet.errors import InputError
-from tercet.inputs.columns.cells import is_date_serial, names_a_date, number_name
+from tercet.inputs.columns.cells import is_date_serial, names_a_date, number_name, present
 from tercet.inputs.columns.numerals import parse_number, proven_marks
 from tercet.language.expressions import spell
 from tercet.messages import listing, option, quote
@@ -109,6 +109,10 @@ class Options:
 
     decimal: str | None = None
     missing: frozenset[str] | None = None
+
+    def present(self, cells: Iterable[str]) -> list[str]:
+        """The tidy cells that are not missing among numbers, by custom or as declared."""
+        return [cell for cell in present(cells) if cell not in (self.missing or ())]
 
 
 @dataclass(frozen=True, slots=True)

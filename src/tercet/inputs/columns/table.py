@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tercet.arrays import Array
+from tercet.arrays import Array, Mask
 from tercet.errors import InputError
 from tercet.inputs.columns.cells import StoredNumber, cell_text, number_name, tidy
 from tercet.inputs.columns.columns import (
@@ -100,7 +100,7 @@ class Table:
         try:
             found = _as_what_it_holds(replace(text, spellings=bare), self._context(name))
         except InputError:
-            if all(is_numeral(cell) for cell in map(tidy, bare) if cell not in ("", "NA")):
+            if all(map(is_numeral, self.options.present(map(tidy, bare)))):
                 raise
             return None  # The plain reading then cites every cell that is not a number.
         sides = np.array([(-1.0 if sign[1] in "<≤＜" else 1.0) if sign else 0.0 for sign in signs])
@@ -137,6 +137,15 @@ class Table:
                 f"({listing(self._find(name).merged, limit=5)}), so one measurement would count "
                 "as several. Unmerge them, which leaves each value in one row."
             )
+
+    def filled(self, name: str) -> Mask:
+        """The rows that would not be missing among numbers, whatever the other cells hold."""
+        contents = self.contents(name)
+        if not isinstance(contents, Text):
+            return ~np.isnan(self._context(name).declared_missing(contents))
+        cells = list(map(tidy, contents.spellings))
+        kept = set(self.options.present(cells))
+        return np.array([cell in kept for cell in cells], np.bool_)[contents.codes]
 
     def is_written(self, name: str) -> bool:
         """Whether the column came as text, so that "01" may differ from "1"."""
