@@ -347,3 +347,45 @@ def test_the_command():
     assert found["diagnostic"]["s100b"]["prevalence"] == 0.1
     assert found["verdicts"]["s100b"]["finding"] == "effect"
     assert command(*words[:4], "0,22").exit_code == 2
+
+
+ASSAY = pd.DataFrame(
+    {
+        "ill": [0, 0, 0, 1, 0, 1, 0, 1, 1, 1, 0],
+        "conc": ["<0.5", "<0.2", "0.5", "<0.5", "2", "3.5", "7", ">40", "40", ">40", "n/a"],
+    }
+)
+
+
+@pytest.mark.parametrize("direction", ["higher", "lower"])
+def test_values_beyond_a_limit_are_tied_there(direction):
+    scored = ASSAY.assign(conc=[0, 0, 0.5, 0, 2, 3.5, 7, 99, 40, 99, np.nan])
+    found, twin = (
+        tc.roc("ill ~ conc", x, direction=direction, threshold=0.5) for x in (ASSAY, scored)
+    )
+    assert found.auc == pytest.approx(20 / 25 if direction == "higher" else 5 / 25)
+    pd.testing.assert_frame_equal(found.areas, twin.areas)
+    assert found.to_dict()["thresholds"] == twin.to_dict()["thresholds"]
+    assert noted(found, "3 values below a detection limit of 0.5")
+    assert noted(found, "2 values above a detection limit of 40")
+    assert printed(pickle.loads(pickle.dumps(found))) == printed(found)
+
+
+def test_the_best_threshold_can_be_a_limit():
+    data = {"ill": [1, 1, 1, 0, 0, 0], "conc": ["<0.5", "<0.5", "<0.5", "0.5", "2", "3"]}
+    found = tc.roc("ill ~ conc", data, direction="lower", threshold="youden")
+    assert found.to_dict()["thresholds"]["conc"]["rule"] == "< 0.5"
+
+
+@pytest.mark.parametrize(
+    ("formula", "cells", "options", "said"),
+    [
+        ("ill ~ conc", {"2": "0.3"}, {}, r'row 1 .* says "<0.5" and row 5 .* says "0.3"'),
+        ("ill ~ conc", {"2": ">5"}, {}, r'row 5 .* says ">5" and row 7 .* says "7"'),
+        ("ill ~ conc", {}, {"threshold": 0.3}, "beyond its detection limit of 0.5"),
+        ("ill ~ log(conc)", {}, {}, "Use conc alone"),
+    ],
+)
+def test_limits_that_leave_the_order_unknown_are_refused(formula, cells, options, said):
+    with pytest.raises(tc.InputError, match=said):
+        tc.roc(formula, ASSAY.assign(conc=[cells.get(x, x) for x in ASSAY["conc"]]), **options)

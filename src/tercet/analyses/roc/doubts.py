@@ -34,7 +34,7 @@ class RocDoubts(Portable):
 
     @cached_property
     def frame(self) -> Frame:
-        return frame_of(self.options.formula, self.table)
+        return frame_of(self.options.formula, self.table)[0]
 
     @cached_property
     def units(self) -> list[Factor]:

@@ -1,6 +1,6 @@
 """A marker as an ordering of cases and controls, and its ROC curve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -45,6 +45,7 @@ class Marker(Portable):
     ill: Mask
     sign: int  # 1 if higher values point to disease, and -1 if lower ones do.
     grades: tuple[str, ...] = ()  # Of ordered labels, which `values` count from 0.
+    limits: dict[int, float] = field(default_factory=dict)  # Of detection: below, -1, and above, 1.
 
     @property
     def direction(self) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tercet.analyses.roc.limits import Limited, at_limits
 from tercet.analyses.roc.markers import Marker
 from tercet.arrays import Array, Mask
 from tercet.design.baselines import control_among
@@ -45,10 +46,12 @@ class Sample:
         return [f"{self.outcome} = {label}" for label in self.labels]
 
 
-def frame_of(formula: str, table: Table) -> Frame:
+def frame_of(formula: str, table: Table) -> tuple[Frame, dict[str, Limited]]:
+    """With the markers that have values beyond a detection limit."""
     if not isinstance(formula, str):
         raise InputError('The formula comes first, as text, such as "disease ~ marker".')
-    frame = build_frame(formula, table, as_groups=True)  # Scores of 1 to 5 need no note here.
+    plain, limited = at_limits(formula, table)
+    frame = build_frame(formula, plain, as_groups=True)  # Scores of 1 to 5 need no note here.
     terms, name = frame.fixed.terms, spell(frame.response.name)
     has_more = frame.groups or frame.series or frame.offset.any() or not frame.fixed.intercept
     if has_more or not terms or any(len(term.coding) > 1 for term in terms):
@@ -61,7 +64,7 @@ def frame_of(formula: str, table: Table) -> Frame:
             f"The formula has {len(terms):,} markers, and roc compares up to {MOST_MARKERS}. To "
             "search through many, use screen."
         )
-    return frame
+    return frame, limited
 
 
 def _as_two_labels(outcome: Variable) -> Factor:
@@ -129,7 +132,9 @@ def _signs(given: RocOptions, count: int) -> list[int]:
     return signs * (count // len(signs))
 
 
-def read_sample(options: RocOptions, frame: Frame, table: Table) -> Sample:
+def read_sample(
+    options: RocOptions, frame: Frame, table: Table, limited: dict[str, Limited]
+) -> Sample:
     ill, outcome, notes = _outcome(frame, table, options.success)
     first = int(outcome.codes[ill.argmax()])
     labels, markers = (outcome.levels[first], outcome.levels[1 - first]), []
@@ -142,7 +147,11 @@ def read_sample(options: RocOptions, frame: Frame, table: Table) -> Sample:
     terms = frame.fixed.terms
     for term, sign in zip(terms, _signs(options, len(terms)), strict=True):
         values, grades = _scores(term.coding[0][0], frame, table)
-        markers.append(marker := Marker(term.name, values, ill, sign, grades))
+        limits: dict[int, float] = {}
+        if own := limited.get(term.coding[0][0].name):
+            values, limits, more = own.tied(table, frame.rows)
+            notes += tuple(more)
+        markers.append(marker := Marker(term.name, values, ill, sign, grades, limits))
         if marker.ordering.size < 2:
             raise InputError(
                 f"The marker {quote(term.name)} is the same in every row used, so it cannot tell "

@@ -44,8 +44,8 @@ class Roc(Titled):
 
     def __init__(self, options: RocOptions) -> None:
         table = table_of(options)
-        frame = frame_of(options.formula, table)
-        sample = read_sample(options, frame, table)
+        frame, limited = frame_of(options.formula, table)
+        sample = read_sample(options, frame, table, limited)
         groups = [*combinations(sample.markers, 1), *combinations(sample.markers, 2)]
         areas = {area.term: area for area in map(Area, groups)}
         listed, n = list(areas.values()), len(frame.rows)

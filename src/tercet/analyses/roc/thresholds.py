@@ -64,6 +64,24 @@ def _stated(marker: Marker, given: object) -> float:
     )
 
 
+def _check_within_limits(marker: Marker, value: float) -> None:
+    for side, limit in marker.limits.items():
+        if side * value > (side * marker.values).max():
+            raise InputError(
+                f"The threshold of {marker.name}, {number_name(value)}, is beyond its detection "
+                f"limit of {number_name(limit)}, so some subjects could lie on either side of it. "
+                "Give one within the limit."
+            )
+
+
+def _rule(marker: Marker, value: float) -> str:
+    limit = marker.limits.get(marker.sign)
+    if limit is not None and marker.sign * value > marker.sign * limit:
+        return f"{'>' if marker.sign > 0 else '<'} {number_name(limit)}"
+    written = marker.grades[int(value)] if marker.grades else number_name(value)
+    return f"{'≥' if marker.sign > 0 else '≤'} {written}"
+
+
 def _is_youden(given: object) -> bool:
     return isinstance(given, str) and given.lower() == YOUDEN
 
@@ -78,15 +96,14 @@ def cut_at(marker: Marker, given: object, level: float) -> Cut:
         step = 1 + int(np.argmax((ill * controls - well * cases)[1:]))
         value = float(marker.thresholds[step - 1])
     else:
-        value = _stated(marker, given)
+        _check_within_limits(marker, value := _stated(marker, given))
         reached = marker.sign * (marker.thresholds - value) >= -4 * EPSILON * abs(value)
         step = int(np.count_nonzero(reached))
     tp, fn, fp, tn = map(int, (ill[step], cases - ill[step], well[step], controls - well[step]))
-    written = marker.grades[int(value)] if marker.grades else number_name(value)
     return Cut(
         marker=marker.name,
-        threshold=written if marker.grades else value,
-        rule=f"{'≥' if marker.sign > 0 else '≤'} {written}",
+        threshold=marker.grades[int(value)] if marker.grades else value,
+        rule=_rule(marker, value),
         from_the_data=_is_youden(given),
         tp=tp,
         fn=fn,
