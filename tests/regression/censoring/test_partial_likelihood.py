@@ -11,6 +11,7 @@ from scipy.special import logsumexp, softmax
 import tercet as tc
 from tercet.inference.optimise import maximise
 from tercet.regression.hazards.risk_sets import FollowUp
+from tercet.regression.response.rows import row_derivatives
 
 pytestmark = pytest.mark.slow
 
@@ -95,6 +96,21 @@ def test_the_evidence_for_a_group_term_is_the_integral():
     assert bayes.log_evidence == pytest.approx(logsumexp(heights) - np.log(len(sds)), abs=0.06)
     median = bayes.coefficients["median"]["sd(1|cage)"]
     assert softmax(heights)[sds < median].sum() == pytest.approx(0.5, abs=0.03)
+
+
+def test_the_intercept_that_groups_need_has_the_right_slopes_and_integral():
+    table = TRIAL.assign(cage=np.arange(12) % 4)
+    problem = tc.fit("Surv(time, died) ~ (1|cage)", table).fitted_model.fits.problem
+    rows, eta = problem.for_sampling().rows, np.random.default_rng(0).normal(size=12)
+
+    def height(eta):
+        return row_derivatives(rows, eta, np.zeros(1))[0]
+
+    slopes = [(height(eta + h) - height(eta - h)) / 2e-5 for h in 1e-5 * np.eye(12)]
+    assert row_derivatives(rows, eta, np.zeros(1))[1] == pytest.approx(slopes, abs=1e-6)
+    integral = logsumexp([height(eta + shift) for shift in np.arange(-5, 5, 0.1)], b=0.1)
+    partial = by_definition(eta, table["time"].to_numpy(), table["died"].to_numpy())[0]
+    assert integral == pytest.approx(partial + np.log(2 * np.pi / table["died"].sum()) / 2)
 
 
 def test_many_events_share_periods_at_little_cost_to_laplaces_determinant():

@@ -3,6 +3,10 @@
 That likelihood ignores a constant in eta, yet every engine expects an intercept. So the loop
 subtracts d m²/2, where m is the mean of eta over the d events. This holds the intercept at m = 0,
 where it costs nothing, and its integral is the same for every model.
+
+Any m that rises with a constant in eta has that integral. Group effects are high where the events
+are, so with them m is the mean log of the risk sets' totals, less that at eta = 0. Its slope is
+then the expected events, as the Gaussian stand-ins of the samplers assume.
 """
 
 import math
@@ -34,17 +38,26 @@ def _loop(batch: Batch) -> float:
     value, events, total = walks.partial_likelihood(table, eta, work), 0.0, 0.0
     for i in range(n):
         events, total = events + batch.y[i], total + batch.y[i] * eta[i]
-    mean = total / max(events, 1.0)
+    at_zero = batch.other[n]  # The log-likelihood there, or else 0. See `held_by_risk`.
+    mean = (total + at_zero - value if at_zero else total) / max(events, 1.0)
     if batch.wanted:
         walks.accrue(table, eta, work, eta[:0], as_matrix(batch.weight, 1, n, 0.0)[0])
         for i in range(n):
-            batch.value[i], batch.score[i] = value / n, batch.y[i] * (1 - mean) - batch.weight[i]
+            held = batch.weight[i] if at_zero else batch.y[i]
+            batch.value[i], batch.score[i] = value / n, batch.y[i] - batch.weight[i] - mean * held
     release(room)
     return value - events * mean * mean / 2
 
 
 def risks_of(rows: Rows, eta: Array) -> Risks:
     return Risks(rows.other.view(np.int64).reshape(walks.TABLE_ROWS, -1), rows.y > 0, eta)
+
+
+def held_by_risk(rows: Rows) -> Rows:
+    """With the m that suits group effects. Its constant goes in a spare cell of the table."""
+    other, n = rows.other.copy(), len(rows.y)
+    other[n] = risks_of(rows, np.zeros(n)).loglik
+    return rows._replace(other=other)
 
 
 def _follow_up(given: Given) -> FollowUp:

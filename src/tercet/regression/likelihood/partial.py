@@ -8,7 +8,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from tercet.arrays import Array, Indices
 from tercet.inference.optimise import Differenced, maximise
 from tercet.numerics.compiled import inner, kernel
 from tercet.numerics.threads import check_stop
-from tercet.regression.families.cox import risks_of
+from tercet.regression.families.cox import held_by_risk, risks_of
 from tercet.regression.hazards import walks
 from tercet.regression.hazards.risk_sets import Risks
 from tercet.regression.integrals.correction import Integrator
@@ -265,6 +265,10 @@ class PartialProblem(GeneralisedProblem):
             codes = strata + hazards[firsts] // (hazards[-1] / SHARED)
         _, starts, of_event = np.unique(codes, return_index=True, return_inverse=True)
         return Periods(of_event, np.append(starts, len(codes)), risks.spans)
+
+    def for_sampling(self) -> Self:
+        """The same integral, with the intercept held as group effects need."""
+        return replace(self, rows=held_by_risk(self.rows)) if len(self.block_of) else self
 
     def integrator(self) -> Integrator:
         return PenalisedLaplace(self) if len(self.block_of) else super().integrator()

@@ -22,6 +22,7 @@ from tercet.inference.proposal import Proposal, fit_proposal, scores_of
 from tercet.numerics.log_weights import log_mean_exp
 from tercet.numerics.streams import stream
 from tercet.numerics.threads import run_all
+from tercet.regression.likelihood.generalised import GeneralisedProblem
 from tercet.regression.posterior.hamiltonian import ETA, POSITION, SCORE, STEP, VALUE, WEIGHT, Run
 from tercet.regression.posterior.sampler import Plan, Sample
 from tercet.regression.posterior.stand_ins import refit_priors, with_pseudo_data
@@ -168,9 +169,12 @@ class Markov:
     @property
     def plan(self) -> Plan:
         temperatures = self.temperatures
-        # A few outcomes allow very large SDs, where the stand-ins are far too narrow. A short
-        # ladder leaves rare, huge weights there, so that most runs are low and seem precise.
-        few = self.target.prior.categorical and self.replicate_cost(LONG_LADDER) < 2e6
+        # A few outcomes or ranks allow very large SDs, where the stand-ins are far too narrow. A
+        # short ladder leaves rare, huge weights there, so that most runs are low and seem precise.
+        problem = self.target.problem
+        ranked = isinstance(problem, GeneralisedProblem) and problem.family.partial
+        most = 6e6 if ranked else 2e6 if self.target.prior.categorical else 0.0
+        few = self.replicate_cost(LONG_LADDER) < most
         if few and self.transitions.effects and temperatures < LONG_LADDER.temperatures:
             return LONG_LADDER
         particle = self.replicate_cost(Plan(1, temperatures))
@@ -185,10 +189,13 @@ class Markov:
         """Each particle keeps its θ while the rest is brought from normal to the posterior."""
         ladder = np.linspace(0, 1, plan.temperatures + 1) ** 1.5
         transitions, powers = self.transitions, np.tile(ladder[:-1], plan.size)
+        tuning = self.tuning.copy()
+        if plan == LONG_LADDER:  # At those large SDs, a trajectory of one step is never accepted.
+            tuning[STEP] = min(tuning[STEP], 1.0)
 
         def estimate(replicate: int) -> Array:
             work, streams = transitions.workspace(), streams_for(self.seed, "anneal", replicate)
-            run = transitions.run(work, powers, self.tuning.copy(), streams, annealing=True)
+            run = transitions.run(work, powers, tuning.copy(), streams, annealing=True)
             return log_mean_exp(run.residuals[:, 1].reshape(plan.size, -1) @ np.diff(ladder))
 
         return np.array(run_all(estimate, replicates, len(replicates) * self.replicate_cost(plan)))

@@ -14,6 +14,7 @@ from tercet.inference.precision import UNKNOWN, Evidence
 from tercet.progress import announce
 from tercet.regression.likelihood.fits import Fits
 from tercet.regression.likelihood.generalised import GeneralisedProblem
+from tercet.regression.likelihood.partial import PartialProblem
 from tercet.regression.likelihood.problem import Estimate
 from tercet.regression.likelihood.separation import find_separation
 from tercet.regression.model.coefficient_priors import CoefficientPriors
@@ -69,6 +70,8 @@ class Posteriors:
         if dispersion and dispersion.has_units and dispersion.name not in model.priors.stated:
             improper.add(dispersion.name)
         problem = self.fits.problem.restricted(coordinates.columns)
+        if isinstance(problem, PartialProblem):
+            problem = problem.for_sampling()
         prior = prior_tables(model, coordinates.blocks, bool(self.fits.separation), self.scale)
         peaks = partial(self._peaks, terms, coordinates.columns)
         posterior = Posterior(problem, prior, model.asked.seed, self.scale != 1, peaks)
