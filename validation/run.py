@@ -20,6 +20,7 @@ STUDIES = [
     "few_units",
     "continuity",
     "tree_tests",
+    "relatives",
     "variance_models",
     "survival_tests",
     "verdicts",

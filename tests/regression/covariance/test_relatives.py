@@ -59,7 +59,7 @@ def animals(rows, seed=1, heritability=0.5):
 
 
 ROWS = np.arange(10, 60)
-DATA = animals(ROWS)
+DATA = animals(ROWS, 3, 0.8)
 
 
 def dense_loglik(data, covariance):
@@ -107,9 +107,13 @@ def test_the_maximum_and_breeding_values_are_those_of_dense_algebra(options):
         value = fit.predict({"id": ["a3"], "x": [0.0]}).iloc[0]
     own, (level, slope, sigma, sd, _) = KINSHIP[np.ix_(ROWS, ROWS)], found["estimate"]
     best = optimize.minimize(
-        lambda p: -dense_loglik(DATA, p[0] ** 2 * own + p[1] ** 2 * np.eye(50)), [0.5, 0.5]
+        lambda p: -dense_loglik(DATA, p[0] ** 2 * own + p[1] ** 2 * np.eye(50)),
+        [0.5, 0.5],
+        method="Nelder-Mead",
+        tol=1e-8,
     )
     assert fit.likelihood.loglik == pytest.approx(-best.fun, abs=1e-6)
+    assert min(sd, sigma) > 0.2
     assert [sd, sigma] == pytest.approx(np.abs(best.x), rel=1e-3)
     errors = np.linalg.solve(
         sd**2 * own + sigma**2 * np.eye(50), DATA["y"] - level - slope * DATA["x"]

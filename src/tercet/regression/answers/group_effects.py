@@ -34,7 +34,7 @@ def block_effects(fits: Fits, effects: Array) -> list[Array]:
 
 def printed_effects(fits: Fits, effects: Array) -> list[Array]:
     pairs = zip(block_effects(fits, effects), fits.model.blocks, strict=True)
-    return [own @ block.to_printed.T for own, block in pairs]
+    return [block.as_printed(own) for own, block in pairs]
 
 
 def effects_table(fitted: FittedModel) -> pd.DataFrame:

@@ -52,6 +52,9 @@ class Block(Correlated):
         """From the engine's, which are ... × nodes × effects."""
         return effects
 
+    def as_printed(self, effects: Array) -> Array:
+        return effects @ self.to_printed.T
+
     def codes_of(self, table: Table, plain: Indices, rows: Array) -> Indices:
         """Of these new rows among `levels`, given those among the grouping's own."""
         return plain

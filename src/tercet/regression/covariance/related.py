@@ -83,6 +83,10 @@ class Related(Block):
     def of_levels(self, effects: Array) -> Array:
         return effects[..., self.relatives.nodes, :]
 
+    def as_printed(self, effects: Array) -> Array:
+        """Only the SDs are per unit of the matrix."""
+        return super().as_printed(effects) * np.sqrt(self.relatives.variance)
+
     def codes_of(self, table: Table, plain: Indices, rows: Array) -> Indices:
         return self.relatives.codes_of(table, self.grouping.name)[rows]
 
