@@ -10,6 +10,7 @@ from support import DATA, ROOT
 
 import tercet as tc
 from tercet.analyses.curves.forms.shapes import SHAPES
+from tercet.analyses.curves.nested import NestedLikelihood
 from tercet.options.curves import SHAPE_NAMES
 
 WEEDS, ENZYME, WORMS, ORANGE = (
@@ -210,6 +211,23 @@ def test_linear_curves_within_experiments_have_the_normal_likelihood(random):
         covariance += same_run * shared * np.outer(columns[name], columns[name])
     exact = stats.multivariate_normal.logpdf(data["y"], mean, covariance)
     assert curve.likelihood.loglik == pytest.approx(exact, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_nested_estimates_and_null_fits_are_peaks_of_a_finer_integral():
+    data, shifts, rng = paired_plates(3, 3)
+    shifts = shifts + np.where(data["drug"] == "a", -2, 1.5)
+    data["y"] = rng.normal(loglogistic(data["x"], 5, 100, np.exp(shifts), 1), 1)
+    fitted = tc.curve("y ~ x", data, by="drug", group="run/drug").fitted_curve
+    with fitted.working():
+        peaks = fitted.smaller | {"": fitted.maximum}
+        for peak in peaks.values():
+            finer = NestedLikelihood(peak.model, 9, peak.likelihood.anchor)
+            moves = 0.05 * np.eye(peak.model.size)[peak.model.own[2]].sum(axis=0)  # All the EC50s.
+            lower, middle, upper = finer.value(peak.best.x + np.outer([-1, 0, 1], moves))
+            assert middle > max(lower, upper)
+            assert middle == pytest.approx(peak.best.value, abs=0.05)
+            assert peak.best.value >= peaks["drug"].best.value
 
 
 def test_drugs_within_experiments_get_the_paired_t_test_of_their_own_estimates():

@@ -303,12 +303,42 @@ def test_a_shift_in_one_experiment_is_no_finding():
 
 @pytest.mark.slow
 def test_whole_curves_are_not_called_alike_while_one_parameter_may_differ():
-    table = pd.concat([plate(100, 0).assign(drug="A"), plate(100, 0, 1.08, 1).assign(drug="B")])
+    table = pd.concat([plate(100, 0).assign(drug="A"), plate(100, 0, 1.04, 1).assign(drug="B")])
     found = tc.curve("y ~ dose", table, by="drug")
     assert found.bayes.terms.loc["drug", "log_bf"] < -np.log(3)
     assert found.verdicts["finding"]["ec50"] != "no effect"
     assert found.verdicts["finding"]["drug"] == "undecided"
-    assert "go by their own verdicts" in said(found)
+    assert "go by its own verdict" in said(found)
+
+
+@pytest.mark.slow
+def test_whole_curves_differ_if_one_parameter_does():
+    table = pd.concat(
+        plate(100, 0, ec50, k).assign(drug=f"d{k}") for k, ec50 in enumerate([1, 1.3, 1, 1.3, 1])
+    )
+    found = tc.curve("y ~ dose", table, by="drug")
+    assert found.bayes.terms.loc["drug", "log_bf"] < np.log(3)
+    assert list(found.verdicts["finding"][["ec50", "drug"]]) == ["effect", "effect"]
+    assert "as there is for one parameter" in said(found)
+
+
+@pytest.mark.slow
+def test_a_band_is_as_wide_as_the_plateau_that_it_lies_on():
+    table = pd.concat(plate(100, 0, 0.1 * k, k).assign(run=k) for k in (1, 2, 3))
+    found = tc.curve("y ~ dose", table, group="run", random="ec50")
+    ends = found.predict({"dose": [1e9]})[["lower", "upper"]].iloc[0]
+    known = found.frequentist.coefficients.loc["lower", ["lower", "upper"]]
+    assert list(ends) == pytest.approx(list(known), abs=0.1)
+
+
+@pytest.mark.slow
+def test_a_plateau_beyond_the_limit_is_open_and_asks_to_be_fixed():
+    table = plate(100, 0).assign(y=lambda t: t["y"].astype(str).where(t["y"] > 60, "<60"))
+    found = tc.curve("y ~ dose", table)
+    assert "a plateau lies beyond the detection limit" in said(found)
+    assert found.predict({"dose": [1e4]})["lower"].iloc[0] == -np.inf
+    assert np.isfinite(found.figure().axes[0].get_ylim()).all()
+    assert found.to_dict()["censored"]["left"] == 12
 
 
 @pytest.mark.slow

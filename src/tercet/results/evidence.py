@@ -24,7 +24,7 @@ class Evidence:
     withheld: str = ""  # Why it has no verdict.
     survived: tuple[str, ...] = ()  # The assumptions that it was shown not to need.
     weaker: tuple[str, float] | None = None  # One that flatters it, and the robust p without that.
-    has_open_part: bool = False  # Whether it joins other terms, one of which may have an effect.
+    part: str = NO_EFFECT  # Where it joins other terms, the strongest finding among those.
 
     @property
     def significant(self) -> bool:
@@ -43,10 +43,12 @@ class Evidence:
     def finding(self) -> str:
         if self.withheld:
             return UNRELIABLE
+        if self.significant and self.part == EFFECT:
+            return EFFECT
         if self.significant:
             return EFFECT if self.direction > 0 or math.isnan(self.log_bf) else UNDECIDED
         if self.direction < 0:  # Berger (1982): to rule out the whole, rule out each part.
-            return UNDECIDED if self.has_open_part else NO_EFFECT
+            return NO_EFFECT if self.part == NO_EFFECT else UNDECIDED
         return EFFECT if self.direction > 0 and math.isnan(self.p) else UNDECIDED
 
 

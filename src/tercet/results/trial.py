@@ -157,9 +157,9 @@ class Trial:
         delta_aic = likelihood.terms["delta_aic"].get(name, math.nan)
         log_bf = bayes.terms["log_bf"].get(name, math.nan)
         threshold = self._thresholds.get(name, self.alpha)
-        is_open = any(self.as_written(x).finding != NO_EFFECT for x in self.parts.get(name, ()))
-        found = Evidence(name, self.p[name], delta_aic, log_bf, threshold, self._count)
-        return replace(found, has_open_part=is_open)
+        parts = {self.as_written(each).finding for each in self.parts.get(name, ())}
+        part = next((each for each in (EFFECT, UNDECIDED) if each in parts), NO_EFFECT)
+        return Evidence(name, self.p[name], delta_aic, log_bf, threshold, self._count, part=part)
 
     def _in_danger(self, name: str, screened: Screened) -> bool:
         """The Bayes factor is slow, and is asked for only where the screen leaves it open."""

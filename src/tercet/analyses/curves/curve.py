@@ -12,7 +12,7 @@ import pandas as pd
 from tercet.analyses.curves import doses, predicting, words
 from tercet.analyses.curves.building import clear_trends
 from tercet.analyses.curves.checks import CurveCheck, serious_notes
-from tercet.analyses.curves.doubts import Change, doubts_about, unused_units
+from tercet.analyses.curves.doubts import Change, doubts_about, grouping_by, unused_units
 from tercet.analyses.curves.fitted import FittedCurve
 from tercet.analyses.curves.sources import CurveBayes, CurveLikelihood, CurveTests
 from tercet.errors import InputError
@@ -63,7 +63,7 @@ class Curve(Titled):
         for unit in unused_units(fitted.model)[:is_followed]:
             notes.append(
                 f"Several rows come from each {unit.name}. If their curves differ, intervals that "
-                f'ignore it are too narrow. Then give group="{unit.name}".'
+                f'ignore it are too narrow. Then give group="{grouping_by(fitted.model, unit)}".'
             )
         notes += serious_notes(fitted) if is_followed else []
         across = fitted.model.rows.across
@@ -226,6 +226,9 @@ class Curve(Titled):
             "shape": words.formula_of(model),
             "fixed": dict(model.fixed),
             "by": model.rows.by.name or None,
+            "group": model.rows.grouping or None,
+            "random": list(model.random),
+            "censored": seen.counts if (seen := model.rows.response.censoring) else None,
         }
         tables = {name: x.reset_index().to_dict("records") for name, x in self._asked_for.items()}
         return super().to_dict() | plain(about | tables)
@@ -283,6 +286,7 @@ def _refuse_unreachable(fitted: FittedCurve) -> None:
     if not fitted.maximum.best.converged:
         return
     errors, trends = rows.y - fitted.curve_at(rows.columns, rows.by.codes)[0], clear_trends(rows)
+    errors = np.where(rows.sides * errors < 0, 0.0, errors)  # The curve is beyond that limit too.
     levels = (rows.by.codes == level for level in trends)
     explained = (1 - errors[own].var() / rows.y[own].var() for own in levels)
     if trends and all(

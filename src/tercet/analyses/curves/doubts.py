@@ -15,7 +15,7 @@ from tercet.analyses.curves.rules import MOST_EFFECTS
 from tercet.analyses.curves.testing import is_between
 from tercet.arrays import Array
 from tercet.design.design import orthonormalise
-from tercet.design.levels import without_unused
+from tercet.design.levels import combine, without_unused
 from tercet.design.terms import Factor, Term, constant_within
 from tercet.inputs.columns.columns import Labels
 from tercet.language.expressions import spell
@@ -71,6 +71,13 @@ def unused_units(model: Model) -> list[Factor]:
     return sorted(found.values(), key=lambda unit: (len(unit.levels), unit.name))
 
 
+def grouping_by(model: Model, unit: Factor) -> str:
+    """The option `group` for these units, with the curves nested in them if they hold several."""
+    by = model.rows.by
+    is_paired = len(combine([unit, by]).levels) - len(unit.levels) >= len(by.levels)
+    return f"{unit.name}/{by.name}" if is_paired else unit.name
+
+
 def _grouped(model: Model, term: str, grouping: str) -> Change | None:
     """A curve for each unit, in which the tested parameters vary too."""
     rows, usual = model.rows, model.random or model.shape.varying or model.names
@@ -89,7 +96,7 @@ def _of_units(model: Model, term: str) -> Iterator[Suspicion]:
         advice = (
             f"Fit a curve for each {unit.name}, and compare their estimates with ttest or anova."
         )
-        change = _grouped(model, term, unit.name)
+        change = _grouped(model, term, grouping_by(model, unit))
         yield Suspicion(INDEPENDENT_ROWS, shared_rows(unit.name), change, advice, unit)
     if not (rows.group and tested):
         return

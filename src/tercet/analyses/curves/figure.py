@@ -63,6 +63,8 @@ def _said(fitted: FittedCurve, record: Answers, options: LegendOptions) -> Itera
         yield test_sentence(
             record, {term: text[0].upper() + text[1:] for term, text in claims.items()}
         )
+    if rows.by.name in terms:
+        yield "The last BF is for a difference in every parameter at once."
     if withheld := [claim_of(model, term) for term in model.terms if term not in terms]:
         yield f"These data give no reliable test of {listed(withheld)}."
 

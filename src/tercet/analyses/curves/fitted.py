@@ -17,7 +17,7 @@ from tercet.analyses.curves.posterior import Posterior
 from tercet.analyses.curves.priors import Stated, read_priors
 from tercet.analyses.curves.profiles import Traced
 from tercet.analyses.curves.region import Region
-from tercet.analyses.curves.testing import term_test, units_of
+from tercet.analyses.curves.testing import Units, term_test, units_of
 from tercet.arrays import Array, Indices
 from tercet.inference.chains import EFFORT_LIMIT
 from tercet.inference.diagnostics import Diagnosed, diagnose
@@ -92,9 +92,12 @@ class FittedCurve(Workspace):
         if value > found.best.value + _HIGHER + 2 * found.noise and self.revision < _MOST_RESTARTS:
             self._higher.append(x)
 
-    def _without(self, term: str) -> Maximum:
+    def _without(self, term: str, least: Maximum | None) -> Maximum:
+        """`least` is the fit without any of the differences, which it cannot fall short of."""
         smaller, is_nested = self.model.without(term), bool(self.model.tested_by(term))
-        found = find_maximum(smaller, [moved_to(smaller, self.maximum)] if is_nested else [])
+        found = find_maximum(smaller, near=[self.maximum] * is_nested)
+        if least and found.best.value < least.best.value - _HIGHER - 2 * found.noise:
+            found = find_maximum(smaller, near=[least])
         if is_nested:
             self._seen(moved_to(self.model, found), found.best.value)
         return found
@@ -103,7 +106,9 @@ class FittedCurve(Workspace):
     def smaller(self) -> dict[str, Maximum]:
         """Without each term."""
         announce("Fitting the curve without each term")
-        return {term: self._without(term) for term in self.model.terms}
+        *parts, whole = self.model.terms
+        least = self._without(whole, None)
+        return {term: self._without(term, least) for term in parts} | {whole: least}
 
     @lazy
     def ratios(self) -> dict[str, tuple[float, int]]:
@@ -186,10 +191,10 @@ class FittedCurve(Workspace):
             found += self.traced(each).met
         return found
 
-    def region(self) -> Region:
+    def region(self, units: Units) -> Region:
         """Of confidence for the curve's values. Each is new, so that no answer follows another."""
-        known, drop = self._on_profiles, units_of(self.model, self.model.names).drop
-        return Region(self.maximum, drop(self.asked.level), known)
+        known = self._on_profiles
+        return Region(self.maximum, units.drop(self.asked.level), known)
 
     def extra_interval(self, k: int, drop: float) -> Array:
         """Likewise for one of the model's extras."""
@@ -247,7 +252,12 @@ class FittedCurve(Workspace):
         model, best = self.model, self.maximum.best
         if model.random:
             return model.link_slopes(best.x[None]) * root_of(self.maximum.inverse())
-        first, fit = len(model.extras), self.linearised
+        return self.root_within
+
+    @lazy
+    def root_within(self) -> Array:
+        """Gauss-Newton's, as if any groups' effects were known."""
+        first, fit = len(self.model.extras), self.linearised
         columns = fit.slopes[first:] / fit.sd
         lengths = np.linalg.norm(columns, axis=1, keepdims=True) + 1e-150
         axes, values, _ = np.linalg.svd(columns / lengths, full_matrices=False)

@@ -1,8 +1,9 @@
 """Coordinates in which a coefficient's spread does not follow the SDs between groups.
 
 The mean of a few groups is as uncertain as they are scattered, which makes a funnel. Dividing by
-that uncertainty is a partly non-centred form (Papaspiliopoulos, Roberts and Sköld 2007). It moves
-no mass, and so its approximations bear only on the sampler's speed.
+that uncertainty is a partly non-centred form (Papaspiliopoulos, Roberts and Sköld 2007). The log
+SDs themselves have exponential tails, which a sinh draws in. Neither change moves any mass, and so
+their approximations bear only on the sampler's speed.
 """
 
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from tercet.analyses.curves.maximum import Maximum
 from tercet.analyses.curves.testing import is_between
 from tercet.arrays import Array
 from tercet.inference.optimise import absolute_inverse
+
+_BEND = 1.5  # In log SD: how far from its estimate a tail begins.
 
 
 class _Funnel(NamedTuple):
@@ -37,6 +40,7 @@ class Funnels:
     def __init__(self, maximum: Maximum) -> None:
         self._centre, self._each = maximum.best.x, list[_Funnel]()
         model, x = maximum.model, maximum.best.x.copy()
+        self._sds, self._middle = model.of_sds, np.log(np.sinh(x[model.of_sds]).clip(0.1))
         if not model.random:
             return
         x[model.of_sds], first = 0.0, len(model.extras)
@@ -64,20 +68,38 @@ class Funnels:
             found.append((each, part, scale / self._usual[k], slopes))
         return found
 
-    def widened(self, z: Array, power: int = 1) -> tuple[Array, Array]:
-        """The priors' coordinates, and the log Jacobian. A power of -1 is the inverse."""
-        theta, log_jacobian = z.copy(), np.zeros(len(z))
-        for each, part, stretch, _ in self._parts(z):
-            theta[:, each.own] += (stretch**power - 1) * part
-            log_jacobian += power * each.projection.trace() * np.log(stretch[:, 0])
+    def _opened(self, z: Array) -> tuple[Array, Array]:
+        """With the log SDs in place, and the arguments of their sinh."""
+        found, away = z.copy(), ((z[:, self._sds] - self._middle) / _BEND).clip(-20, 20)
+        found[:, self._sds] = self._middle + _BEND * np.sinh(away)
+        return found, away
+
+    def widened(self, z: Array) -> tuple[Array, Array]:
+        """The priors' coordinates, and the log Jacobian."""
+        theta, away = self._opened(z)
+        log_jacobian = np.log(np.cosh(away)).sum(axis=1)
+        for each, part, stretch, _ in self._parts(theta):
+            theta[:, each.own] += (stretch - 1) * part
+            log_jacobian += each.projection.trace() * np.log(stretch[:, 0])
         return theta, log_jacobian
+
+    def narrowed(self, theta: Array) -> Array:
+        """The inverse."""
+        z = theta.copy()
+        for each, part, stretch, _ in self._parts(theta):
+            z[:, each.own] += (1 / stretch - 1) * part
+        z[:, self._sds] = self._middle + _BEND * np.arcsinh(
+            (z[:, self._sds] - self._middle) / _BEND
+        )
+        return z
 
     def pulled_back(self, z: Array, gradient: Array) -> Array:
         """From the gradient in the priors' coordinates, that in z with the Jacobian's."""
-        found = gradient.copy()
-        for each, part, stretch, slopes in self._parts(z):
+        found, (opened, away) = gradient.copy(), self._opened(z)
+        for each, part, stretch, slopes in self._parts(opened):
             own = gradient[:, each.own]
             found[:, each.own] += (stretch - 1) * own @ each.projection
             along = stretch * (own * part).sum(axis=1, keepdims=True) + each.projection.trace()
             found[:, each.sds] += along * slopes
+        found[:, self._sds] = found[:, self._sds] * np.cosh(away) + np.tanh(away) / _BEND
         return found

@@ -2,7 +2,8 @@
 
 Group effects are integrated out by adaptive quadrature (Pinheiro and Bates 1995),
 about each group's mode and with Gauss-Newton curvature. The gradient is the mean, over the same
-nodes, of the gradient given the effects.
+nodes, of the gradient given the effects. Their own gradient should have a mean of zero, and serves
+as a control variate: where the rows pin the effects, a coarse rule's error would swamp the rest.
 """
 
 from collections.abc import Iterator
@@ -22,10 +23,15 @@ _MOST_STEPS, _HOPELESS = 40, 50
 
 
 class Anchor(NamedTuple):
-    """Where the search for the groups' modes begins."""
+    """The cells' log density near the groups' modes, as a parabola in the links that vary.
 
-    effects: Array  # On the scale of the links, as effects × groups × 1 × 1.
-    sds: Array
+    At any other point, the search for the modes begins at this parabola's.
+    """
+
+    links: list[Array]  # With the groups' effects. These and the slopes are one for each effect.
+    slopes: list[Array]
+    score: Array
+    weight: Array
 
 
 def inverse_root(matrix: Triangle) -> Triangle:
@@ -72,8 +78,8 @@ class Likelihood:
         each = model.tape.cost / 4 + (5 if model.rows.family != "betabinomial" else 300)
         self.cost = each * (width + 10 * count * len(cells.size)) + 10.0 * model.size
         self.overhead = model.tape.overhead * (2 + 8 * count)
-        self.found: Anchor | None = None  # The modes at the first point of the last call.
-        self.follows = False  # Whether each call of one point starts from those, as in a climb.
+        self.found: Anchor | None = None  # At the last call of one point.
+        self.follows = False  # Whether each call of one point starts from that, as in a climb.
 
     @cached_property
     def rule(self) -> Rule:
@@ -92,34 +98,51 @@ class Likelihood:
     def _quadratic(self, links: Array, u: Array) -> tuple[Array, Array, Array, Triangle]:
         """Each group's log density at u, Newton's step, its gain, and the curvature's L⁻¹."""
         model, sds, own = self.model, links[self.model.of_sds], links[self.model.of_noise]
-        base = model.spread_out(links, model.cells.level)
-        mu, slopes = model.sloped(self._moved(base, sds, u), model.cell_columns, model.varying)
+        moved = self._moved(model.spread_out(links, model.cells.level), sds, u)
+        mu, slopes = model.sloped(moved, model.cell_columns, model.varying)
         value, score, _ = model.noise.slopes(mu, own)
-        weight = model.noise.information(mu, own)
-        z = [slope * sd for slope, sd in zip(slopes, sds, strict=True)]
-        pulls = [self._by_group(score * each) for each in z]
-        weighted = [np.broadcast_to(weight, value.shape) * each for each in z]
+        near = Anchor(
+            [moved[j] for j in model.varying], slopes, score, model.noise.information(mu, own)
+        )
+        if links.shape[1] == 1:
+            self.found = near
+        return self._stepped(near, value, sds, u)
+
+    def _stepped(
+        self, near: Anchor, value: Array, sds: Array, u: Array
+    ) -> tuple[Array, Array, Array, Triangle]:
+        z = [slope * sd for slope, sd in zip(near.slopes, sds, strict=True)]
+        pulls = [self._by_group(near.score * each) for each in z]
+        weighted = [np.broadcast_to(near.weight, value.shape) * each for each in z]
         matrix = [[self._by_group(x * y) for y in z[: i + 1]] for i, x in enumerate(weighted)]
-        height, pulls, matrix = self._with_prior(self._by_group(value), pulls, matrix, u)
-        white = times(inverse := inverse_root(matrix), pulls)
+        height, matrix = self._with_prior(self._by_group(value), matrix, u)
+        white = self._white(inverse := inverse_root(matrix), pulls, u)
         return height, _turned(inverse, white), self._gain(white), inverse
 
-    def _with_prior(
-        self, height: Array, pulls: list[Array], matrix: Triangle, u: Array
-    ) -> tuple[Array, list[Array], Triangle]:
-        """The rows' log density, gradient and curvature, with those of the effects added."""
-        pulls = [pull - own for pull, own in zip(pulls, u, strict=True)]
-        return height - np.square(u).sum(axis=0) / 2, pulls, [[*x[:-1], x[-1] + 1] for x in matrix]
+    def _start(self, links: Array) -> Array:
+        model, anchor = self.model, self.anchor
+        u = np.zeros((len(model.varying), len(self._first), 1, links.shape[1]))
+        if not anchor:
+            return u
+        base = model.spread_out(links, model.cells.level)
+        parts = zip(model.varying[: len(model.random)], anchor.links, anchor.slopes, strict=False)
+        score = anchor.score + anchor.weight * sum((at - base[j]) * slope for j, at, slope in parts)
+        near = anchor._replace(score=score)
+        return np.nan_to_num(self._stepped(near, 0 * score, links[model.of_sds], u)[1])
+
+    def _with_prior(self, height: Array, matrix: Triangle, u: Array) -> tuple[Array, Triangle]:
+        """The rows' log density and curvature, with those of the effects added."""
+        return height - np.square(u).sum(axis=0) / 2, [[*row[:-1], row[-1] + 1] for row in matrix]
+
+    def _white(self, inverse: Triangle, pulls: list[Array], u: Array) -> Array:
+        """L⁻¹ times the gradient, from that of the rows alone."""
+        return times(inverse, [pull - own for pull, own in zip(pulls, u, strict=True)])
 
     def _gain(self, white: Array) -> Array:
         return np.square(white).sum(axis=0)
 
     def _modes(self, links: Array) -> tuple[Array, Triangle]:
-        sds = links[self.model.of_sds][:, None, None]
-        u = np.zeros((len(sds), len(self._first), 1, links.shape[1]))
-        if self.anchor:  # The same effects, or less of them where the SD has shrunk.
-            u += self.anchor.effects * sds / (np.maximum(sds**2, self.anchor.sds**2) + 1e-300)
-        height, step, gain, inverse = self._quadratic(links, u)
+        height, step, gain, inverse = self._quadratic(links, u := self._start(links))
         length = np.ones(height.shape)
         for number in range(_MOST_STEPS):
             going = (gain * length > _NEAR).any(axis=(0, 1))
@@ -139,16 +162,15 @@ class Likelihood:
                 old[on] = np.where(better, value, old[on])
             length[on] = np.where(better, np.minimum(2 * length[on], 1), length[on] / 3)
         u += np.where(gain < 2 * _NEAR, step, 0.0)
-        self.found = Anchor(u[..., :1] * sds[..., :1], sds[..., :1])
         if self.follows and links.shape[1] == 1 and gain.max() < 2 * _NEAR:
             self.anchor = self.found
         return u, inverse
 
-    def _nodes(self, links: Array) -> tuple[Array, Array]:
-        """Spherical effects as effects × groups × nodes × points, and their log weights."""
+    def _nodes(self, links: Array) -> tuple[Array, Array, Triangle]:
+        """Spherical effects as effects × groups × nodes × points, their log weights, and L⁻¹."""
         modes, inverse = self._modes(links)
         u = modes + _turned(inverse, self.rule.nodes[:, None, :, None])
-        return u, self._log_weights(u, inverse)
+        return u, self._log_weights(u, inverse), inverse
 
     @staticmethod
     def _placed(log_weights: Array, u: Array, inverse: Triangle) -> Array:
@@ -159,18 +181,19 @@ class Likelihood:
     def _log_weights(self, u: Array, inverse: Triangle) -> Array:
         return self._placed(self.rule.log_weights, u, inverse)
 
-    def _pieces(self, points: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Links, nodes and log weights. Modes need less room, and are found in larger blocks."""
+    def _pieces(self, points: Array) -> Iterator[tuple[Array, Array, Array, Triangle]]:
+        """Links and their `_nodes`. Modes need less room, and are found in larger blocks."""
         links, chunk = self.model.links(points), self._chunk
         block = chunk * self.n_nodes
         for first in range(0, len(points), block):
             own = links[:, first : first + block]
             if not self.model.varying:
-                yield own, own[:0], own[:0]
+                yield own, own[:0], own[:0], []
                 continue
-            u, log_weights = self._nodes(own)
+            u, log_weights, inverse = self._nodes(own)
             for part in (slice(at, at + chunk) for at in range(0, own.shape[1], chunk)):
-                yield own[:, part], u[..., part], log_weights[..., part]
+                entries = [[entry[..., part] for entry in row] for row in inverse]
+                yield own[:, part], u[..., part], log_weights[..., part], entries
 
     def _summed(self, values: Array, log_weights: Array) -> tuple[Array, Array]:
         """The sum over groups, and each node's share of its group's integral."""
@@ -186,7 +209,7 @@ class Likelihood:
 
     def value(self, points: Array) -> Array:
         model, found = self.model, []
-        for links, u, log_weights in self._pieces(points):
+        for links, u, log_weights, _ in self._pieces(points):
             base = self._moved(model.spread_out(links, model.cells.level), links[model.of_sds], u)
             values = model.noise.value(model.mean(base, model.cell_columns), links[model.of_noise])
             found.append(self._summed(values, log_weights)[0] if len(u) else values.sum(0)[0])
@@ -194,14 +217,23 @@ class Likelihood:
 
     def gradient(self, points: Array) -> tuple[Array, Array]:
         model, found, gradients = self.model, [], []
-        for links, u, log_weights in self._pieces(points):
+        for links, u, log_weights, inverse in self._pieces(points):
             base = self._moved(model.spread_out(links, model.cells.level), links[model.of_sds], u)
             mu, slopes = model.sloped(base, model.cell_columns)
             values, score, others = model.noise.slopes(mu, links[model.of_noise])
             if len(u):
                 total, shares = self._summed(values, log_weights)
+                means = (shares * u).sum(axis=2, keepdims=True)
                 shares = shares.take(model.cells.group, axis=0)
-                score, *others = (np.where(shares > 0, shares * s, 0.0) for s in (score, *others))
+                given = model.noise.information(mu, links[model.of_noise]), score, *others
+                weight, score, *others = (np.where(shares > 0, shares * s, 0.0) for s in given)
+                z = [
+                    slopes[j] * sd for j, sd in zip(model.varying, links[model.of_sds], strict=True)
+                ]
+                left = [self._by_group((score * each).sum(axis=1, keepdims=True)) for each in z]
+                shift = _turned(inverse, self._white(inverse, left, means))
+                moves = zip(z, shift.take(model.cells.group, axis=1), strict=True)
+                score, u = score - weight * sum(each * move for each, move in moves), u + shift
             found.append(total if len(u) else values.sum(0)[0])
             pulls = [score * slope for slope in slopes]
             gradient = np.empty(links.shape)
@@ -219,6 +251,10 @@ class Likelihood:
         slope = (np.hstack(gradients) * model.link_slopes(points)).T
         usable = np.asarray(np.isfinite(slope).all(axis=1))
         return np.where(usable, self._finished(found), -np.inf), np.where(usable[:, None], slope, 0)
+
+    def anchor_at(self, x: Array) -> Anchor | None:
+        self._modes(self.model.links(x[None]))
+        return self.found
 
     def effects(self, x: Array) -> Array:
         """The groups' modes on the scale of the links, as effects × groups × 1 × 1."""

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tercet.analyses.curves.likelihood import Likelihood
+from tercet.analyses.curves.likelihood import Anchor, Likelihood
 from tercet.analyses.curves.model import Model
 from tercet.analyses.curves.nested import ladder
 from tercet.analyses.curves.starts import starting_links
 from tercet.arrays import Array
+from tercet.design.terms import constant_within
 from tercet.inference.density import SmoothDensity, curvature
 from tercet.inference.optimise import Optimum, maximise, positive_inverse
 
@@ -96,14 +97,20 @@ def moved_to(model: Model, other: Maximum) -> Array:
     """Another model's peak, as nearly as this one can have it. They differ in what is shared."""
     x = point_from(model, other.table)
     x[: len(model.extras)] = other.best.x[: len(model.extras)]
-    return x
+    links = model.links(x[None])[:, 0]
+    if model.rows.units and constant_within(model.rows.by.codes, model.rows.units):
+        for k, name in enumerate(model.random, model.of_sds.start):  # Units take up what is lost.
+            lost = other.table[model.names.index(name)].std() * (name not in model.separate)
+            links[k] = math.hypot(links[k], lost)
+    return model.point_of(links)
 
 
 def _peaks(objective: Climbing, starts: Sequence[Array], tolerance: float) -> Optimum:
-    found = sorted(
-        (maximise(objective, start, tolerance=tolerance) for start in starts),
-        key=lambda each: -each.value - 1e-6 * each.converged,
-    )
+    return _highest([maximise(objective, start, tolerance=tolerance) for start in starts])
+
+
+def _highest(peaks: Sequence[Optimum]) -> Optimum:
+    found = sorted(peaks, key=lambda each: -each.value - 1e-6 * each.converged)
     best, rivals = found[0], list[Array]()
     for other in found[1:]:
         is_new = all(np.abs(other.x - x).max() > 0.3 for x in (best.x, *rivals))
@@ -150,15 +157,14 @@ def _finished(model: Model, found: Optimum) -> Optimum:
 
 def with_enough_nodes(likelihood: Likelihood, x: Array, allowed: float) -> tuple[Likelihood, float]:
     """The first rule that agrees with the next at x, or the last but one; and their difference."""
-    model = likelihood.model
-    likelihood.value(x[None])
+    model, anchor = likelihood.model, likelihood.anchor_at(x)
     x = x.copy()  # At an SD of zero any rule is exact, but intervals and draws go further.
     x[model.of_sds] = np.maximum(np.abs(x[model.of_sds]), 0.25)
     kind, degrees = ladder(model)
-    rules = [kind(model, degree, likelihood.found) for degree in degrees[:2]]
+    rules = [kind(model, degree, anchor) for degree in degrees[:2]]
     value, rest = rules[0].value(x[None])[0], iter(degrees[2:])
     while (error := abs(value - (value := rules[1].value(x[None])[0]))) >= allowed:
-        finer = kind(model, degree, likelihood.found) if (degree := next(rest, 0)) else None
+        finer = kind(model, degree, anchor) if (degree := next(rest, 0)) else None
         if not finer or finer.n_nodes * len(model.cells.size) > _WIDEST:
             break
         rules = [rules[1], finer]
@@ -169,12 +175,15 @@ def _noise(model: Model, error: float = 0.0) -> float:
     return max(3 * error, 1e-9) if model.random or model.rows.family == "betabinomial" else 0.0
 
 
-def _with_groups(model: Model, starts: Sequence[Array]) -> Maximum:
+def _with_groups(model: Model, starts: Sequence[tuple[Array, Anchor | None]]) -> Maximum:
     """A rough rule finds the peak, and there shows how fine a rule is needed."""
-    kind, degrees = ladder(model)
-    likelihood = kind(model, degrees[0])
-    likelihood.follows, objective = True, Climbing(model, likelihood, 0.05)
-    found, error = _peaks(objective, list(map(objective.loosen, starts)), 0.01), 0.0
+    (kind, degrees), peaks = ladder(model), []
+    rough = [kind(model, degrees[0], anchor) for _, anchor in starts]
+    for likelihood, (start, _) in zip(rough, starts, strict=True):
+        likelihood.follows, objective = True, Climbing(model, likelihood, 0.05)
+        peaks.append(maximise(objective, objective.loosen(start), tolerance=0.01))
+    found, error = _highest(peaks), 0.0
+    likelihood = next(x for x, peak in zip(rough, peaks, strict=True) if peak.x is found.x)
     for _ in range(3):
         before, allowed = found.x, QUADRATURE_ERROR.get(len(model.varying), _ROUGHEST)
         likelihood, error = with_enough_nodes(likelihood, before, allowed)
@@ -186,10 +195,16 @@ def _with_groups(model: Model, starts: Sequence[Array]) -> Maximum:
     return Maximum(likelihood, _finished(model, found), error)
 
 
-def find_maximum(model: Model, more_starts: Sequence[Array] = ()) -> Maximum:
+def find_maximum(
+    model: Model, more_starts: Sequence[Array] = (), near: Sequence[Maximum] = ()
+) -> Maximum:
+    """`near` are the peaks of models that share other parameters."""
     starts = [point_from(model, table) for table in starting_links(model)]
     if model.random:
-        return _with_groups(model, [*more_starts, *starts[: 2 - bool(more_starts)]])
+        moved = [(moved_to(model, each), each.likelihood.anchor_at(each.best.x)) for each in near]
+        plain = [(x, None) for x in (*more_starts, *starts[: 1 if near or more_starts else 2])]
+        return _with_groups(model, [*moved, *plain])
+    more_starts = [*more_starts, *(moved_to(model, each) for each in near)]
     likelihood = Likelihood(model)
     objective = Climbing(model, likelihood, _noise(model))
     found = _peaks(objective, [*starts, *more_starts], TOLERANCE)

@@ -39,24 +39,24 @@ class NestedLikelihood(Likelihood):
         first, holder, _ = self._holders
         return np.add.reduceat(values, first, axis=0).take(holder, axis=0)
 
-    def _with_prior(
-        self, height: Array, pulls: list[Array], matrix: Triangle, u: Array
-    ) -> tuple[Array, list[Array], Triangle]:
+    def _with_prior(self, height: Array, matrix: Triangle, u: Array) -> tuple[Array, Triangle]:
         """Each curve's system takes in what is left of the others' once their own are solved."""
         size, share = len(self.model.random), self._holders[2]
-        height, own_pulls, own = super()._with_prior(height, pulls[:size], matrix[:size], u[:size])
+        height, own = super()._with_prior(height, matrix[:size], u[:size])
         inverse = inverse_root(own)
-        white, crossed = times(inverse, own_pulls), [times(inverse, x) for x in matrix[size:]]
-
-        def completed(entry: Array, first: Array, second: Array) -> Array:
-            explained = (first * second).sum(axis=0)
-            return self._pooled(entry - explained) + explained
-
+        crossed = [times(inverse, row) for row in matrix[size:]]
         for i, row in enumerate(matrix[size:]):
-            own_pulls.append(completed(pulls[size + i], crossed[i], white) - u[size + i])
-            rest = [completed(row[size + j], crossed[i], crossed[j]) for j in range(i + 1)]
+            explained = [(crossed[i] * other).sum(axis=0) for other in crossed[: i + 1]]
+            rest = [
+                self._pooled(x - part) + part for x, part in zip(row[size:], explained, strict=True)
+            ]
             own.append([*row[:size], *rest[:-1], rest[-1] + 1])
-        return share * self._pooled(height - share * np.square(u[size:]).sum(0) / 2), own_pulls, own
+        return share * self._pooled(height - share * np.square(u[size:]).sum(axis=0) / 2), own
+
+    def _white(self, inverse: Triangle, pulls: list[Array], u: Array) -> Array:
+        size, share = len(self.model.random), self._holders[2]
+        white = super()._white(inverse, pulls, np.concatenate([u[:size], share * u[size:]]))
+        return np.array([*white[:size], *map(self._pooled, white[size:])])
 
     def _gain(self, white: Array) -> Array:
         size, share = len(self.model.random), self._holders[2]

@@ -20,7 +20,8 @@ from tercet.numerics.log_weights import effective_size, log_mean, normalised
 from tercet.numerics.streams import stream
 
 _LEAST_EFFICIENCY = 0.05
-_QUADRATURE_ERROR = 0.02
+_QUADRATURE_ERROR = 0.03
+_DEAREST_CHAINS = 3e5  # Nanoseconds a point, beyond which their warm-up alone takes minutes.
 _SPARE_EFFORT = 2e7  # Nanoseconds for more draws than are required.
 
 
@@ -45,7 +46,7 @@ class Joint:
         return self.priors.points_of(self._funnels.widened(z)[0])
 
     def start_near(self, x: Array) -> Array:
-        return self._funnels.widened(self.priors.start_near(x)[None], -1)[0][0]
+        return self._funnels.narrowed(self.priors.start_near(x)[None])[0]
 
     def value(self, points: Array) -> Array:
         theta, values = self._funnels.widened(points)
@@ -138,8 +139,8 @@ class Posterior:
         for run in self._warm()[0].runs("hamiltonian", tuned.proposer.defended):
             yield "Hamiltonian Monte Carlo", run
 
-    def _weighed(self, mixture: Mixture, allowed: float, least: float) -> Evidence | None:
-        """None if the mixture's efficiency is under `least`, or effort runs out."""
+    def _weighed(self, mixture: Mixture, allowed: float, least: float) -> Evidence:
+        """Not precise if the mixture's efficiency is under `least`, or effort runs out."""
         rng, cost = self._stream(f"evidence {least}"), self.density.cost
         count = int(np.clip(_SPARE_EFFORT / 4 / cost, 1000 if allowed < 0.2 else 200, 8000))
         log_weights = np.empty(0)
@@ -152,13 +153,15 @@ class Posterior:
             if error <= allowed:
                 return Evidence(value, error, True)
             count = int(len(log_weights) * np.clip((error / allowed) ** 2 - 0.9, 0.2, 3))
-        return None
+        return Evidence(value, error, False)
 
     def evidence(self, log_ratio: float = 0.0) -> Evidence:
         """Precise enough for one side of a Bayes factor whose log is about this large."""
         allowed = float(allowed_error(log_ratio)) / 1.5
-        found = self._weighed(self._laplace, allowed, 0.25)
-        if found := found or self._weighed(self._tuned.proposer, allowed, 0.005):
+        if (found := self._weighed(self._laplace, allowed, 0.25)).precise:
+            return found
+        found = self._weighed(self._tuned.proposer, allowed, 0.005)
+        if found.precise or self.density.cost > _DEAREST_CHAINS:
             return found
         rng = self._stream("annealing")
         chains, draws = self._warm()

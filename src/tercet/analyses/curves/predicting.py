@@ -12,7 +12,7 @@ from tercet.analyses.curves.fitted import FittedCurve
 from tercet.analyses.curves.model import Model
 from tercet.analyses.curves.noise import deep
 from tercet.analyses.curves.rows import two_sides
-from tercet.analyses.curves.testing import units_of
+from tercet.analyses.curves.testing import units_of, within
 from tercet.arrays import Array, Indices
 from tercet.design.levels import codes_among
 from tercet.design.named_columns import read_columns
@@ -26,18 +26,22 @@ from tercet.options.quantities import chosen_from, whole_number
 
 COLUMNS = ["estimate", "lower", "upper", "mean", "median", "credible_lower", "credible_upper"]
 DRAWS_USED, MOST_SIMULATED = 4000, 50_000_000
-_MOST_KNOTS = 30
+_MOST_KNOTS, _SIDES = 30, np.array([[-1.0], [1.0]])
+_OPEN = 30  # Ranges of the response, as for a plateau.
 
 
 class Band:
     """The curve between the ends of its profile intervals, or those for a mean of new `readings`.
 
     Those come from a new group if there are groups. Their scatter is added to each side in
-    quadrature (Zou and Donner 2008), which is exact for a line.
+    quadrature (Zou and Donner 2008), which is exact for a line. With groups, the intervals on the
+    groups' df and on the rows' are weighted by their shares of the variance (Cochran 1964).
     """
 
     def __init__(self, fitted: FittedCurve, readings: float = math.inf) -> None:
-        self._fitted, self._readings, self._region = fitted, readings, fitted.region()
+        self._fitted, self._readings, model = fitted, readings, fitted.model
+        self._units = within(model), units_of(model, model.names)
+        self._regions = [fitted.region(each) for each in dict.fromkeys(self._units)]
 
     def exact_at(self, columns: Sequence[Array], level: Indices, most: int = _MOST_KNOTS) -> "Band":
         """At these rows or, if there are more than `most` for a level, at some along them."""
@@ -49,23 +53,29 @@ class Band:
                 own[np.linspace(0, len(own) - 1, min(len(own), most), dtype=int)] for own in parts
             ]
             knots = rows[:, np.concatenate(picks)]
-            self._region.push_out(list(knots[1:]), knots[0].astype(int))
+            for region in self._regions:
+                region.push_out(list(knots[1:]), knots[0].astype(int))
         return self
 
     def __call__(self, columns: Sequence[Array], level: Indices) -> Array:
         fitted, model = self._fitted, self._fitted.model
-        (mean, slopes), ends = (
-            fitted.curve_at(columns, level),
-            self._region.envelope(columns, level),
-        )
+        mean, slopes = fitted.curve_at(columns, level)
+        ends, *wider = (region.envelope(columns, level) for region in self._regions)
+        if wider:
+            own, whole = (np.square(slopes.T @ x).sum(1) for x in (fitted.root_within, fitted.root))
+            ends += (wider[0] - ends) * np.nan_to_num(1 - own / whole).clip(0, 1)
         if math.isfinite(self._readings):
-            variance = fitted.variance_at(mean, level) / self._readings
+            df = np.minimum([each.spare for each in self._units], 1e12)
+            t = special.stdtrit(df, (1 + fitted.asked.level) / 2)
+            squares = t[0] ** 2 * fitted.variance_at(mean, level) / self._readings
             for j, sd in zip(model.varying, fitted.links[model.of_sds, 0], strict=True):
-                variance += np.square(sd * slopes[model.own[j]].sum(axis=0))
-            df = min(units_of(model, model.names).spare, 1e12)
-            reach = special.stdtrit(df, (1 + fitted.asked.level) / 2) * np.sqrt(variance)
-            ends = mean + [[-1], [1]] * np.hypot(ends - mean, reach)
-        return np.vstack([mean, ends])
+                squares += np.square(t[1] * sd * slopes[model.own[j]].sum(axis=0))
+            ends = mean + _SIDES * np.sqrt(np.square(ends - mean) + squares)
+        middle, span = (model.extent.high + model.extent.low) / 2, np.ptp(model.rows.y)
+        if model.shape.is_written:  # It may rightly leave the data far behind.
+            middle, span = mean, np.maximum(span, np.abs(mean - middle))
+        is_open = _SIDES * (ends - middle) > _OPEN * span
+        return np.vstack([mean, np.where(is_open, _SIDES * np.inf, ends)])
 
 
 def band(

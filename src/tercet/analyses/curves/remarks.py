@@ -113,6 +113,12 @@ def _is_over_at_once(fitted: FittedCurve, level: int) -> bool:
     return bool(lower > 0 and upper == math.inf)
 
 
+def _ends_beyond_a_limit(model: Model, level: int) -> bool:
+    x, sides = (each[model.rows.by.codes == level] for each in (model.rows.x, model.rows.sides))
+    is_free = bool(set(model.shape.plateaus) - set(model.fixed))
+    return is_free and any(sides[x == end].all() for end in (x.min(), x.max()))
+
+
 def _is_extrapolated(fitted: FittedCurve, level: int) -> bool:
     model, position = fitted.model, fitted.model.shape.position
     if position not in model.names or position in ("rate", "t0"):
@@ -135,7 +141,12 @@ def _undetermined(fitted: FittedCurve) -> Iterator[str]:
             f"The {position} is not determined{_for(model, over)}: the change may be over by the "
             f"second value of {rows.across}. Measure sooner after the start."
         )
-    if unseen := [k for k in open_ if k not in over]:
+    if hidden := [k for k in open_ if k not in over and _ends_beyond_a_limit(model, k)]:
+        yield (
+            f"The {position} is not determined{_for(model, hidden)}: a plateau lies beyond the "
+            "detection limit. If it is known, hold it there with fixed."
+        )
+    if unseen := [k for k in open_ if k not in (*over, *hidden)]:
         is_free = set(model.shape.plateaus) - set(model.fixed)
         hold = ", or hold a plateau that is known with fixed" if is_free else ""
         yield (
@@ -188,7 +199,8 @@ def about_estimates(fitted: FittedCurve) -> list[str]:
     extras = zip(fitted.model.extras, fitted.maximum.best.x, strict=False)
     if none := [extra.name for extra, x in extras if extra.kind == "sd" and abs(x) < 2e-3]:
         said = "the groups differ no more in that than the scatter of their rows explains"
-        notes.append(Code.BOUNDARY.note(f"The estimate of {listed(none)} is zero: {said}."))
+        are = "estimates of {} are" if none[1:] else "estimate of {} is"
+        notes.append(Code.BOUNDARY.note(f"The {are.format(listed(none))} zero: {said}."))
     return notes
 
 

@@ -27,7 +27,7 @@ from tercet.options.quantities import chosen_from
 from tercet.regression.families.registry import default_family, find_family
 from tercet.regression.response.response import Response, Source
 
-_WITH_A_UNIT = re.compile(r"[\d.,]+ ?(?![eE][-+]?\d)[^\W\d_].*")
+_WITH_A_UNIT = re.compile(r"[\d.,]+([eE][-+]?\d+)? ?(?![eE][-+]?\d)[^\W\d_].*")
 
 
 @dataclass(frozen=True)
@@ -160,9 +160,12 @@ def _grouping_columns(asked: CurveOptions, table: Table) -> tuple[list[str], boo
     nested = re.fullmatch(rf"(.+?)\s*/\s*{re.escape(str(asked.by))}", text) if asked.by else None
     if "/" in text and not nested and text.partition("/")[0].strip() in table.names:
         outer, _, inner = (part.strip() for part in text.partition("/"))
+        table.labels(inner)
+        paired = f'group="{inner if outer == asked.by else outer}/{asked.by}"'
         raise InputError(
-            f'In group, only the column of by can follow "/". Give by="{inner}", or else '
-            f'group="{outer}:{inner}" for one grouping.'
+            f'In group, only the column of by can follow "/". Give '
+            f'{paired if asked.by else f"by={quote(inner)}"}, or group="{outer}:{inner}" for one '
+            "grouping."
         )
     outer = nested[1] if nested else text
     parts = [outer] if outer in table.names else [part.strip() for part in outer.split(":")]

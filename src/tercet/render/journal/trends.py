@@ -32,6 +32,9 @@ def draw_trend(axes: Axes, panel: Trend, choices: Choices, room: tuple[float, fl
         _join_units(axes, panel, colours if panel.splits_points else [GREY])
     for level in (order := choices.ordered(levels)):
         rows, marker = shown[codes == level], style.MARKERS[level % len(style.MARKERS)]
+        rows = (
+            rows[panel.seen.is_exact[rows]] if panel.seen else rows
+        )  # Those have their own marks.
         colour = colours[level] if panel.splits_points else GREY
         [handle] = axes.plot(panel.x[rows], panel.y[rows], marker=marker, color=colour, **looks)
         if band := panel.bands.get(levels[level]):

@@ -7,7 +7,7 @@ from enum import Enum
 
 from tercet.messages import Code, any_of, listed
 from tercet.render import numbers
-from tercet.results.evidence import EFFECT, LEAST_FACTOR, Evidence
+from tercet.results.evidence import EFFECT, LEAST_FACTOR, NO_EFFECT, Evidence
 
 # The customary steps of a Bayes factor. Between 1/3 and 3 it settles nothing.
 _STRENGTHS = ((100, "very strong"), (10, "strong"), (LEAST_FACTOR, "moderate"))
@@ -20,6 +20,10 @@ class Verdict(Enum):
     FOR_OF_DISPUTED_SIZE = (
         "{Strength} evidence for {subject}, by p and the Bayes factor. But the three intervals "
         "differ, so its size is uncertain: quote the credible interval too."
+    )
+    THROUGH_A_PART = (
+        "Evidence for {subject} (p < {threshold}), as there is for one parameter. Its own Bayes "
+        "factor is low, since that expects all the parameters to differ."
     )
     SIGNIFICANT = "Evidence for {subject} (p < {threshold}). There is no Bayes factor."
     BAYES_FOR = "{Strength} evidence for {subject}, by the Bayes factor alone."
@@ -38,8 +42,8 @@ class Verdict(Enum):
         "Judge by whether the estimate is large enough to matter."
     )
     BY_PARTS = (
-        "The Bayes factor is against {subject}, but it expects every parameter to differ at once. "
-        "One alone still may, so go by their own verdicts."
+        "The Bayes factor is against {subject}, but it expects all the parameters to differ. For "
+        "each one alone, go by its own verdict."
     )
     UNDECIDED = (
         "No clear evidence for or against {subject}. That is not evidence of no effect: "
@@ -83,7 +87,8 @@ _IN_A_PAPER = {
     Verdict.ONLY_P: "There was only weak evidence for {subject}",
     Verdict.ONLY_BAYES: "The Bayes factor favoured {subject}, but the test was not significant",
     Verdict.OPPOSED: "The test was significant for {subject}, but the Bayes factor was against it",
-    Verdict.BY_PARTS: "The Bayes factor was against {subject}, but not against each parameter's",
+    Verdict.BY_PARTS: "There was no clear evidence for {subject}",
+    Verdict.THROUGH_A_PART: "There was evidence for {subject}, though not in every parameter",
     Verdict.UNDECIDED: "There was no clear evidence for or against {subject}",
     Verdict.NOT_SIGNIFICANT: "There was no clear evidence for {subject}",
     Verdict.AGAINST: "There was {strength} evidence against {subject}",
@@ -99,10 +104,12 @@ def verdict_of(term: Evidence) -> Verdict:
         if math.isnan(term.p):
             return Verdict.UNTESTED
         return Verdict.SIGNIFICANT if term.significant else Verdict.NOT_SIGNIFICANT
+    if term.direction <= 0 and term.finding == EFFECT:
+        return Verdict.THROUGH_A_PART
+    if term.direction < 0 and term.part != NO_EFFECT:
+        return Verdict.BY_PARTS
     if not term.direction:
         return Verdict.ONLY_P if term.significant else Verdict.UNDECIDED
-    if term.direction < 0 and term.has_open_part:
-        return Verdict.BY_PARTS
     if term.direction < 0:
         return Verdict.OPPOSED if term.significant else Verdict.AGAINST
     if math.isnan(term.p):
