@@ -71,7 +71,8 @@ class Band:
             for j, sd in zip(model.varying, fitted.links[model.of_sds, 0], strict=True):
                 squares += np.square(t[1] * sd * slopes[model.own[j]].sum(axis=0))
             ends = mean + _SIDES * np.sqrt(np.square(ends - mean) + squares)
-        middle, span = (model.extent.high + model.extent.low) / 2, np.ptp(model.rows.y)
+        middle: Any = (model.extent.high + model.extent.low) / 2
+        span = np.ptp(model.rows.y)
         if model.shape.is_written:  # It may rightly leave the data far behind.
             middle, span = mean, np.maximum(span, np.abs(mean - middle))
         is_open = _SIDES * (ends - middle) > _OPEN * span
