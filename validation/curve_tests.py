@@ -67,7 +67,7 @@ def own_curves(size, rng, group="animal"):
     return tc.curve("y ~ x", data | {"y": y, "animal": animal}, by="drug", group=group)
 
 
-def paired(size, rng, group="experiment/drug"):
+def paired(size, rng, group="experiment/drug", shared=None):
     data, own = _layout(size, DOSES)
     experiment, spreads = own % size, np.array([[12], [0.6]])
     upper, log_ec50 = (
@@ -75,7 +75,8 @@ def paired(size, rng, group="experiment/drug"):
         + rng.normal(0, spreads / 2, (2, 2 * size))[:, own]
     )
     y = rng.normal(_falling(data["x"], 100 + upper, np.exp(log_ec50)), 5)
-    return tc.curve("y ~ x", data | {"y": y, "experiment": experiment}, by="drug", group=group)
+    data |= {"y": y, "experiment": experiment}
+    return tc.curve("y ~ x", data, by="drug", group=group, shared=shared)
 
 
 def censored(size, rng):
@@ -121,7 +122,10 @@ DESIGNS = [
     Design("verdict: jars taken as binomial", partial(jars, family=None), True, 0),
     Design("verdict: animals left out", partial(own_curves, group=None), True, 0),
     Design(
-        "verdict: one difference in all experiments", partial(paired, group="experiment"), True, 0
+        "verdict: one difference in all experiments",
+        partial(paired, group="experiment", shared="lower,slope"),
+        True,
+        0,
     ),
 ]
 

@@ -21,6 +21,7 @@ STUDIES = [
     "continuity",
     "tree_tests",
     "relatives",
+    "meta_tests",
     "variance_models",
     "survival_tests",
     "verdicts",

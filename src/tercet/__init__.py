@@ -31,6 +31,8 @@ _HOMES = {
     "read_table": "inputs.tables.reading",
     "read_tree": "inputs.trees.reading",
     "roc": "analyses.roc.roc",
+    "meta": "analyses.meta.meta",
+    "effect_sizes": "analyses.meta.effect_sizes",
     "screen": "analyses.screen.screen",
     "signal": "analyses.signal.signal",
     "survival": "analyses.survival.survival",
@@ -50,6 +52,8 @@ if TYPE_CHECKING:
     from tercet.analyses.diagnostic.diagnostic import diagnostic as diagnostic
     from tercet.analyses.means.anova import anova as anova
     from tercet.analyses.means.ttest import ttest as ttest
+    from tercet.analyses.meta.effect_sizes import effect_sizes as effect_sizes
+    from tercet.analyses.meta.meta import meta as meta
     from tercet.analyses.p_adjust import p_adjust as p_adjust
     from tercet.analyses.power.power import power as power
     from tercet.analyses.ranktest import ranktest as ranktest

@@ -10,7 +10,7 @@ from support import DATA, ROOT
 
 import tercet as tc
 from tercet.analyses.curves.forms.shapes import SHAPES
-from tercet.analyses.curves.nested import NestedLikelihood
+from tercet.analyses.curves.integrals.nested import NestedLikelihood
 from tercet.options.curves import SHAPE_NAMES
 
 WEEDS, ENZYME, WORMS, ORANGE = (

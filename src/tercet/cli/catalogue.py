@@ -15,7 +15,7 @@ from tercet.cli.outputs import (
     plot_options,
 )
 from tercet.cli.reading import READER
-from tercet.options import classic, curves, models, power, probability, roc, survival
+from tercet.options import classic, curves, meta, models, power, probability, roc, survival
 
 _TABLE = [*READER, *OUTPUT]
 _TEST = [*_TABLE, *PAPER, *plot_options("intervals", "data")]
@@ -48,6 +48,13 @@ _SURVIVAL = [
     *PAPER,
     *FIGURE,
     *plot_options("data", "intervals", "null", "profile", "prior"),
+]
+_META = [
+    *FURTHER,
+    *_TABLE,
+    *PAPER,
+    *FIGURE,
+    *plot_options("forest", "funnel", "intervals", "profile", "prior"),
 ]
 _CURVE = [FURTHER[1], *_TABLE, *PAPER, *FIGURE, *plot_options("data", "intervals")]
 _FORMULAS = Argument(["formula"], metavar="FORMULA FORMULA...", nargs=-1, required=True)
@@ -111,6 +118,10 @@ COMMANDS = {
     "permutation": Command(classic.PermutationOptions, "permutation", _WITH_NULL),
     "survival": Command(survival.SurvivalOptions, "survival", _SURVIVAL),
     "roc": Command(roc.RocOptions, "roc", [_CHECK, *_TEST, *FIGURE]),
+    "meta": Command(meta.MetaOptions, "meta", _META),
+    "effect-sizes": Command(
+        meta.EffectSizeOptions, special.effect_sizes, [*READER, _WRITE_CSV], ("measure", "data")
+    ),
     "signal": Command(models.SignalOptions, "signal", _ONE_PLOT, ("data", "trait")),
     "pic": Command(
         models.IndependentContrastOptions,

@@ -34,6 +34,7 @@ READER = [
 # Each goes wherever the declared option of that name goes, to say what Python says with an object.
 COMPANIONS = {
     "tree": _companion("--tree-index", type=int, help="Which tree of a file with several."),
+    "species": _companion("--grafen", is_flag=True, help="Give the tree Grafen's branch lengths."),
     "priors": _companion(
         "--prior",
         metavar="NAME=DIST",
@@ -59,7 +60,10 @@ def opened(options: dict[str, Any]) -> dict[str, Any]:
         with advice_for(formulas if isinstance(formulas, str) else next(iter(formulas), None)):
             options["data"] = read_table(data)
     if "tree" in options:
-        options["tree"] = tc.read_tree(options["tree"], index=companions.get("tree_index"))
+        how = {"index": companions.get("tree_index"), "grafen": "grafen" in companions}
+        options["tree"] = tc.read_tree(options["tree"], **how)  # type: ignore[arg-type]
+    elif "grafen" in companions:
+        raise InputError("--grafen gives branch lengths to the tree of --tree. Give that too.")
     elif "tree_index" in companions:
         raise InputError("--tree-index chooses a tree from the file of --tree. Give that too.")
     if priors := chosen_priors(companions.get("prior", ()), options.pop("priors", None)):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from tercet.cli.reading import check_order, read_table
 from tercet.errors import InputError
 from tercet.options.models import FitOptions, ModelOptions
 from tercet.options.parsing import named_values, number_or_text
+from tercet.render.characters import without_controls
 
 
 def fit(formula: Sequence[str], **options: Any) -> Any:
@@ -41,8 +43,22 @@ def compare(formula: Sequence[str], criterion: str, **options: Any) -> Any:
     if len(formula) < 2:
         raise InputError("tercet compare needs two formulas or more. For one, use tercet fit.")
     named = options.pop("priors") if isinstance(options.get("priors"), dict) else None
-    fits = [tc.fit(each, **options) for each in formula]
+    fits = [tc.fit(each, **_with_own_relatives(each, formula, options)) for each in formula]
     return tc.compare(*(with_own_priors(fits, named) if named else fits), criterion=criterion)
+
+
+def _with_own_relatives(own: str, every: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
+    """Without the pedigrees and matrices of groupings that only the other formulas have."""
+    from tercet.design.spelling import read_formula
+
+    def groupings(text: str) -> set[str]:
+        groups = read_formula(text, options["data"]).groups
+        return {getattr(node, "name", node.text) for group in groups for node in group.grouping}
+
+    if not (kinds := {"pedigree", "covariance"} & options.keys()):
+        return options
+    others = set().union(*map(groupings, every)) - groupings(own)
+    return options | {k: {n: x for n, x in options[k].items() if n not in others} for k in kinds}
 
 
 def _fit_first(options: dict[str, Any]) -> Any:
@@ -89,6 +105,31 @@ def screen(responses: str, **options: Any) -> Any:
     elif "," in responses and responses not in options["data"].names:
         wanted = [name.strip() for name in responses.split(",")]
     return tc.screen(responses=wanted, **options)
+
+
+@dataclass
+class _Extended:
+    """A table with more columns. It prints as CSV, to be piped or saved."""
+
+    table: Any
+
+    def __str__(self) -> str:
+        from tercet.render.spreadsheet import printed_csv
+
+        return printed_csv(self.table.set_index(self.table.columns[0]))
+
+    def to_csv(self, path: str) -> None:
+        from tercet.render.files import write_output
+        from tercet.render.spreadsheet import spreadsheet
+
+        write_output(Path(path), spreadsheet(self.table))
+
+
+def effect_sizes(**options: Any) -> Any:
+    table = tc.effect_sizes(**options)
+    for note in table.attrs["notes"]:
+        click.echo(without_controls(note), err=True)
+    return _Extended(table)
 
 
 def contingency(table: str | None = None, **options: Any) -> Any:

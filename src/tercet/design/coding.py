@@ -49,7 +49,7 @@ def code(terms: Terms, variables: Variables) -> Predictors:
 def code_like(fitted: Predictors, terms: Terms, variables: Variables) -> Array:
     """The `centred_matrix` of `fitted` for new rows."""
     codings: list[Coding] = []
-    for nodes, term in zip(terms.products, fitted.terms, strict=True):
+    for nodes, term in zip(terms.products, fitted.terms, strict=False):  # An intercept may be one.
         pairs = zip(nodes, term.coding, strict=True)
         codings.append([(_like(known, node, variables), first) for node, (known, first) in pairs])
     matrix = _matrix(codings, terms.intercept, len(variables.rows))

@@ -20,6 +20,7 @@ class NamedColumns:
     labels: list[Factor]
     rows: Indices
     notes: list[str]
+    columns: tuple[str, ...] = ()  # Of the table, that they were made from.
 
 
 def read_columns(
@@ -34,7 +35,8 @@ def read_columns(
     variables = Variables(table, columns, selection.rows)
     values = [variables.per_row(node) for node in measured]
     factors = [variables.grouping(node) for node in grouping]
-    return NamedColumns(values, factors, selection.rows, list(selection.notes))
+    names = tuple(name for name, _ in columns)
+    return NamedColumns(values, factors, selection.rows, list(selection.notes), names)
 
 
 def _node(text: str, table: Table) -> Node:

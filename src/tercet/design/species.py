@@ -101,7 +101,8 @@ def check_lengths(tree: Tree) -> None:
         return
     raise InputError(
         f"{problem}. Branch lengths say how alike relatives should be, so this analysis needs "
-        "them. Use a dated tree, or write lengths of your choice into the file, as in (A:1,B:1)."
+        "them. Use a dated tree, write lengths into the file, as in (A:1,B:1), or ask for Grafen's "
+        "with --grafen (in Python, read_tree(..., grafen=True))."
     )
 
 

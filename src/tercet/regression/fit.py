@@ -82,8 +82,12 @@ class Fit(FitAnswers, Doubted):
     def _wider_fits(self) -> dict[str, "Fit"]:
         return {}
 
+    def _like(self, fitted: FittedModel) -> "Fit":
+        """The result for another model of the same question."""
+        return Fit(fitted)
+
     def _wider(self, fitted: FittedModel, formula: str, suspicion: Suspicion) -> Wider:
-        fit = self._wider_fits.setdefault(formula, Fit(fitted))
+        fit = self._wider_fits.setdefault(formula, self._like(fitted))
         if not (anchor := suspicion.anchor):
             kept = () if suspicion.same_rows else tuple(self._of_the_whole())
             return Wider(fit, formula, suspicion.renamed, kept, same_rows=suspicion.same_rows)
@@ -253,7 +257,7 @@ class Fit(FitAnswers, Doubted):
             more = np.asarray(read_weights(weights, table.parts[-1]))
             asked = replace(asked, weights=np.concatenate([np.asarray(asked.weights, float), more]))
         with self.workspace.working():  # All rows are fitted again, so that nothing is lost.
-            return Fit(fitted_to(asked, table))
+            return self._like(fitted_to(asked, table))
 
     def plot(self, kind: str = "data", *names: str, steps: int | None = None) -> "Figure":
         """The "data", "null", "profile", "prior", "intervals", "groups", "trace" or "belief" plot.

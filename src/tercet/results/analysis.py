@@ -85,7 +85,7 @@ class Analysis(Shown, Portable):
     @lazy
     def trial(self) -> Trial:
         """How each finding fared against the doubts."""
-        asked = self._alpha, self._families, self._of_no_effect, self._parts
+        asked = self._alpha, self._families, self._of_no_effect, dict(self._parts)
         return Trial(self.workspace, self._printed, self._doubts, self._unconverged, *asked)
 
     def _ruling(self) -> Ruling:

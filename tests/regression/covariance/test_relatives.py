@@ -167,6 +167,10 @@ def test_a_heritability_of_one_is_an_answer():
     assert list(table.loc["sigma", ["estimate", "lower"]]) == [0, 0]
     own = table.loc["sd(1|id)", "estimate"] ** 2 * KINSHIP[np.ix_(ROWS, ROWS)]
     assert fit.likelihood.loglik == pytest.approx(dense_loglik(data, own), abs=1e-3)
+    share, kinship = table.loc["heritability", "lower"], KINSHIP[np.ix_(ROWS, ROWS)]
+    shape = share * kinship + (1 - share) * np.eye(50)
+    best = optimize.minimize_scalar(lambda x: -dense_loglik(data, np.exp(x) * shape), (-1, 1))
+    assert fit.likelihood.loglik + best.fun == pytest.approx(stats.chi2.ppf(0.95, 1) / 2, abs=0.01)
     assert fit.verdicts.loc["x", "finding"] == "effect"
     assert noted(fit, "explains all the scatter")
 
@@ -216,6 +220,25 @@ def test_the_units_of_a_matrix_change_only_the_sd_and_it_may_be_singular():
     assert first.likelihood.loglik == pytest.approx(exact, abs=1e-3)
 
 
+def test_heritability_counts_the_mean_of_unequal_variances_and_no_inherited_slope():
+    data = DATA.assign(side=np.tile(["l", "r"], 25))
+    fit = tc.fit("y ~ x + (1|id)", data, dispersion="~ side", **BOTH[0])
+    found = fit.likelihood.coefficients["estimate"]
+    logs = found["dispersion:Intercept"] + np.array([0, found["dispersion:side[r]"]])
+    own = found["sd(1|id)"] ** 2
+    assert found["heritability"] == pytest.approx(own / (own + np.exp(2 * logs).mean()))
+    sloped = tc.fit("y ~ x + (x||id)", animals(np.repeat(ROWS, 3)), **BOTH[0])
+    assert "heritability" not in sloped.likelihood.coefficients.index
+
+
+def test_a_singular_matrix_may_be_rounded():
+    markers = np.random.default_rng(0).normal(size=(60, 20))
+    exact = pd.DataFrame(markers @ markers.T / 50, MATRIX.index, MATRIX.index)
+    data = DATA.assign(y=DATA["y"] + markers[ROWS, :2].sum(axis=1))
+    fits = (tc.fit("y ~ x + (1|id)", data, covariance={"id": x}) for x in (exact, exact.round(3)))
+    assert np.ptp([each.likelihood.loglik for each in fits]) < 0.1
+
+
 def as_file(table, **options):
     return io.StringIO(table.to_csv(**options))
 
@@ -227,6 +250,8 @@ NUMBERED = pd.DataFrame(np.column_stack([range(60), PARENTS]) + 1, columns=["id"
     "source",
     [
         lambda: {"pedigree": NUMBERED[::-1]},
+        lambda: {"pedigree": pd.concat([NUMBERED, pd.DataFrame({"id": [0]})])},
+        lambda: {"pedigree": NUMBERED.replace(0, "n.a.").set_axis(["#IID", "PID", "MID"], axis=1)},
         lambda: {"pedigree": NUMBERED.replace(0, np.nan)[["dam", "id", "sire"]].assign(sex="f")},
         lambda: {"pedigree": NUMBERED[1:].set_axis(["Animal ID", "Father", "Mother"], axis=1)},
         lambda: {"pedigree": as_file(NUMBERED.map("{:03d}".format), index=False, sep=";")},
@@ -261,15 +286,18 @@ def changed(table, row, column, value):
         ("pedigree", changed(PEDIGREE, 20, "sire", "a20"), '"a20" is its own ancestor'),
         ("pedigree", changed(PEDIGREE, PARENTS[59, 0], "dam", "a59"), 'own ancestor.*"a59"'),
         ("pedigree", changed(PEDIGREE, 30, "id", "a7"), '"a7" twice, in row 8 and row 31'),
-        ("pedigree", PEDIGREE[:-1], 'lacks 1 level of id: "a59"'),
+        ("pedigree", PEDIGREE[:-1], 'lacks 1 level: "a59"'),
         ("pedigree", PEDIGREE.replace("", "wild"), 'both parents are "wild"'),
         ("pedigree", PEDIGREE.assign(sire="", dam=""), "relates nobody"),
         ("pedigree", changed(PEDIGREE.assign(sire="", dam=""), 20, "dam", "a1"), "no two levels"),
-        ("pedigree", PEDIGREE[["id", "sire"]], "Name those three id, sire and dam"),
+        ("pedigree", PEDIGREE[["id", "sire"]], "Head those three id, sire and dam"),
+        ("pedigree", PEDIGREE.rename(columns={"sire": "sex"}), "Head those three"),
+        ("pedigree", PEDIGREE[:30].set_axis(["a30", "a20", "a21"], axis=1), "Head those three"),
+        ("covariance", pd.DataFrame(KINSHIP), "only counted from 0"),
         ("covariance", KINSHIP, "needs labels"),
         ("covariance", MATRIX.iloc[:, :-3], "must be square"),
         ("covariance", MATRIX.rename(columns={"a5": "b5"}), 'rows "a5" have no column'),
-        ("covariance", MATRIX.iloc[:-1, :-1], 'lacks 1 level of id: "a59"'),
+        ("covariance", MATRIX.iloc[:-1, :-1], 'lacks 1 level: "a59"'),
         (
             "covariance",
             changed(MATRIX, "a11", "a12", 9),
@@ -318,5 +346,7 @@ def test_the_command_prints_checks_draws_and_reports(tmp_path):
     fit = tc.fit("y ~ x + (1|id)", data, pedigree={"id": pedigree})
     assert found["bayes"] == fit.to_dict()["bayes"]
     assert "related by a pedigree of" in printed(fit)
+    both = command_json("compare", data, "y ~ x", "y ~ x + (1|id)", "--pedigree", f"id={pedigree}")
+    assert len(both["tests"]) == 1
     page = fit.report()
     assert "Model checks" in page and "heritability" in page and "ped.csv" in page

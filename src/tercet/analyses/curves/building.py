@@ -11,9 +11,9 @@ from scipy.special import betainc
 from tercet.analyses.curves.forms.expression import written_shape
 from tercet.analyses.curves.forms.parameters import Parameter
 from tercet.analyses.curves.forms.shapes import SHAPES, Extent, Shape
+from tercet.analyses.curves.integrals.rules import MOST_EFFECTS
 from tercet.analyses.curves.model import Model
 from tercet.analyses.curves.rows import Rows, name_of, read_rows, two_sides
-from tercet.analyses.curves.rules import MOST_EFFECTS
 from tercet.analyses.curves.starts import starting_links
 from tercet.arrays import Array
 from tercet.errors import InputError

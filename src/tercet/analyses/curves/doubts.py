@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tercet.analyses.curves.fitted import FittedCurve
+from tercet.analyses.curves.integrals.rules import MOST_EFFECTS
 from tercet.analyses.curves.model import Model
-from tercet.analyses.curves.rules import MOST_EFFECTS
 from tercet.analyses.curves.testing import is_between
 from tercet.arrays import Array
 from tercet.design.design import orthonormalise

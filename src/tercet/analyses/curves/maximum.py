@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tercet.analyses.curves.likelihood import Anchor, Likelihood
+from tercet.analyses.curves.integrals.likelihood import Anchor, Likelihood
+from tercet.analyses.curves.integrals.nested import ladder
 from tercet.analyses.curves.model import Model
-from tercet.analyses.curves.nested import ladder
 from tercet.analyses.curves.starts import starting_links
 from tercet.arrays import Array
 from tercet.design.terms import constant_within

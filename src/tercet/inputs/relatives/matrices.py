@@ -1,5 +1,6 @@
 """A square table of covariances between individuals, labelled on both sides."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,8 +73,9 @@ def read_matrix(given: Any) -> Matrix:
         x for axis in (rows, columns) for x in pd.Index(axis)[pd.Index(axis).duplicated()]
     ]:
         raise InputError(f"The label {quote(twice[0])} is in {source} twice. Keep one.")
-    # R writes X12 above the column of 12.
-    order = np.maximum(places_of(rows, columns), places_of((f"X{x}" for x in rows), columns))
+    # R writes X12 above the column of 12, and B.73 above that of B-73.
+    in_r = (re.sub(r"^(?![^\W\d_])", "X", re.sub(r"[^\w.]", ".", name)) for name in rows)
+    order = np.where((order := places_of(rows, columns)) >= 0, order, places_of(in_r, columns))
     if lost := [quote(name) for name, place in zip(rows, order, strict=True) if place < 0]:
         raise InputError(
             f"In {source}, the rows {listing(lost, limit=4)} have no column of that name. Label "
@@ -84,11 +86,9 @@ def read_matrix(given: Any) -> Matrix:
     is_odd = ~(np.abs(values - values.T) <= _ASYMMETRY * np.nanmax(np.abs(values), initial=0))
     if is_odd.any():
         i, j = np.argwhere(is_odd)[0]
-        problem = "no finite value" if not np.isfinite(values[i, j]) else "two different values"
+        problem = "are two different values" if np.isfinite(values[i, j]) else "is no finite value"
         raise InputError(
-            f"There is {problem} for {quote(rows[i])} and {quote(rows[j])} in {source}. ".replace(
-                "is two", "are two"
-            )
-            + "Give a whole symmetric matrix, or one triangle with the other cells empty."
+            f"There {problem} for {quote(rows[i])} and {quote(rows[j])} in {source}. Give a whole "
+            "symmetric matrix, or one triangle with the other cells empty."
         )
     return Matrix(tuple(rows), (values + values.T) / 2, source)

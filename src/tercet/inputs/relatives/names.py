@@ -9,9 +9,12 @@ import numpy as np
 from tercet.arrays import Indices
 
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(\.0*)?")
+_AS_R_WRITES = re.compile(r"\d(\.\d)?e\+(0[5-9]|1[0-4])")  # 100000 as 1e+05.
 
 
 def _loosely(name: str) -> str:
+    if _AS_R_WRITES.fullmatch(name):
+        return f"{float(name):.0f}"
     number = _WHOLE_NUMBER.fullmatch(name)
     return number[1] if number else name.casefold()
 

@@ -18,12 +18,16 @@ _TAG = r"([\W_]*(id|no|number|code|tag|name))?"
 _ROLES = [
     re.compile(words, re.IGNORECASE)
     for words in (
-        rf"id|iid|(animal|individual|ind|offspring|progeny|calf|line|genotype){_TAG}",
-        rf"(sire|father|dad|pat|paternal|male[\W_]*parent|parent[\W_]*1){_TAG}",
-        rf"(dam|mother|mum|mom|mat|maternal|female[\W_]*parent|parent[\W_]*2){_TAG}",
+        rf"#?i?id|(animal|individual|ind|offspring|progeny|calf|line|genotype){_TAG}",
+        rf"pid|(sire|father|dad|pat|paternal|male([\W_]*parent)?|parent[\W_]*1){_TAG}",
+        rf"mid|(dam|mother|mum|mom|mat|maternal|female([\W_]*parent)?|parent[\W_]*2){_TAG}",
     )
 ]
-_UNKNOWN = re.compile(r"|0+(\.0*)?|-\d+(\.0*)?|[-–—.*?]+|#?n/?a|nan|null|none|unk(nown)?", re.I)
+_UNKNOWN = re.compile(
+    r"|0+(\.0*)?|-\d+(\.0*)?|[-–—.*?]+|#.*[!?]|\W?n\W?[ad]\W?|nan|null|none|missing|not known"
+    r"|u(nk(nown)?)?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,19 +41,32 @@ class Pedigree:
     notes: tuple[str, ...]
 
 
-def _columns(table: Table, individual: str) -> list[str]:
-    """By their names or, failing that, by their places."""
+def _columns(table: Table, individual: str) -> tuple[list[str], list[str]]:
+    """By their names or, where those say nothing, by their places and with a note."""
     named = [[name for name in table.names if role.fullmatch(name)] for role in _ROLES]
     rest = [name for name in table.names if name not in (*named[1], *named[2])]
     own = [individual] if individual in rest else named[0] or rest[: len(rest) == 1]
     if len(own) == len(named[1]) == len(named[2]) == 1:
-        return [*own, *named[1], *named[2]]
-    if len(table.names) == 3 and not any(r.fullmatch(table.names[0]) for r in _ROLES[1:]):
-        return list(table.names)
+        return [*own, *named[1], *named[2]], []
+    names = listing(map(quote, table.names), limit=8)
+    is_in_order = len(rest) == len(table.names) == 3 and own in ([], rest[:1])
+    if is_in_order and not {cell for name in rest for cell in table.cells(name)} & {*rest}:
+        return rest, [f"The columns {names} of the pedigree were taken as id, sire and dam."]
     raise InputError(
         f"A pedigree has a column for each individual, its sire and its dam, but {table.source} "
-        f"has {listing(map(quote, table.names), limit=8)}. Name those three id, sire and dam."
+        f"has {names}. Head those three id, sire and dam. A column of parents may be empty."
     )
+
+
+def _named_rows(table: Table, own: list[str], sires: list[str], dams: list[str]) -> list[int]:
+    """A code for the unknown, such as 0, is a name if it has a row and is a parent of one sex."""
+    unnamed, rows = {"", "NA", *(set(sires) & set(dams))}, []
+    for k, name in enumerate(own):
+        if not (name in unnamed and _UNKNOWN.fullmatch(name)):
+            rows.append(k)
+        elif not (_UNKNOWN.fullmatch(sires[k]) and _UNKNOWN.fullmatch(dams[k])):
+            raise InputError(f"In {table.row_name(k)}, parents are given for nobody. Add the name.")
+    return rows
 
 
 def _check_individuals(table: Table, names: list[str], rows: list[int]) -> None:
@@ -94,14 +111,9 @@ def read_pedigree(given: Any, individual: str = "") -> Pedigree:
         return given
     table = read_table(given)
     source = "the pedigree" if table.source == "the table" else table.source
-    own, *others = (table.cells(name) for name in _columns(table, individual))
-    # Someone called 0 is meant as a parent too, unless that row only stands for the unknown.
-    rows = [k for k, name in enumerate(own) if name and not _UNKNOWN.fullmatch(name)]
-    for k in sorted(set(range(len(own))) - set(rows)):
-        if own[k] == "0" and "0" not in (others[0][k], others[1][k]):
-            rows.append(k)
-        elif not all(_UNKNOWN.fullmatch(column[k]) for column in others):
-            raise InputError(f"In {table.row_name(k)}, parents are given for nobody. Add the name.")
+    columns, notes = _columns(table, individual)
+    own, *others = map(table.cells, columns)
+    rows = _named_rows(table, own, *others)
     names, said = [own[k] for k in rows], [column[k] for k in rows for column in others]
     _check_individuals(table, names, rows)
     lost = {said[k] for k in np.flatnonzero(places_of(said, names) < 0)}
@@ -120,7 +132,7 @@ def read_pedigree(given: Any, individual: str = "") -> Pedigree:
     parents = np.vstack([parents, np.full((len(founders), 2), -1)])
     generation = _generations(names, parents, source)
     order = np.lexsort([np.array(names), generation])
-    notes = [*table.notes, *_remarks(names, parents, founders, source)]
+    notes = [*table.notes, *notes, *_remarks(names, parents, founders, source)]
     parents = np.append(np.argsort(order), -1)[parents[order]]
     ordered = tuple(names[k] for k in order)
     return Pedigree(ordered, parents, generation[order], source, tuple(notes))
@@ -129,9 +141,16 @@ def read_pedigree(given: Any, individual: str = "") -> Pedigree:
 def _remarks(names: list[str], parents: Indices, founders: list[str], source: str) -> list[str]:
     notes = []
     if founders:
+        young = np.bincount(parents[parents >= 0], minlength=len(names))[-len(founders) :]
+        order = np.lexsort((np.array(founders), -young))[
+            :4
+        ]  # A code for the unknown would come first.
+        most = listing(
+            (f"{quote(founders[k])}, of {young[k]:,}" for k in order), total=len(founders)
+        )
         notes.append(
-            f"In {source}, {counted(len(founders), 'parent')} with no row of their own "
-            f"({listing(map(quote, sorted(founders)), limit=4)}) were taken as unrelated founders."
+            f"{counted(len(founders), 'parent')} in {source} had no row, and each was taken as one "
+            f"unrelated founder: {most}. If such a name means unknown, empty those cells."
         )
     if both := [names[k] for k in np.intersect1d(*parents.T) if k >= 0]:
         notes.append(

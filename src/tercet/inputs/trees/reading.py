@@ -23,13 +23,29 @@ _HOW_TO_ROOT = (
 )
 
 
-def read_tree(source: Any, *, index: int | None = None) -> Tree:
+def _with_grafens_lengths(tree: Tree) -> Tree:
+    """Each node's height is in proportion to the tips below it, less one (Grafen 1989)."""
+    below = np.zeros(len(tree.parent))
+    below[tree.tips] = 1
+    for node, parent in zip(range(len(below) - 1, 0, -1), tree.parent[:0:-1].tolist(), strict=True):
+        below[parent] += below[node]
+    length = (below[tree.parent.clip(0)] - below) / max(below[0] - 1, 1)
+    note = (
+        f"The branches of {tree.source} were given Grafen's lengths, which follow from its shape."
+    )
+    return replace(tree, length=length, notes=(*tree.notes, note))
+
+
+def read_tree(source: Any, *, index: int | None = None, grafen: bool = False) -> Tree:
     """Read a Newick or NEXUS tree.
 
     Args:
         source: A path, an open file, or the text itself. A `Tree` is returned as it is.
         index: Which tree of a file that holds several, counting from 1.
+        grafen: Give it Grafen's branch lengths, in place of any that it has.
     """
+    if grafen:
+        return _with_grafens_lengths(read_tree(source, index=index))
     if isinstance(source, Tree):
         note_origins([source.origin])
         return source

@@ -49,6 +49,9 @@ def _term(term: Term, model: Model, predictor: Predictor) -> TermRecord:
 
 def _grouping(grouping: Factor, groupings: list[Factor], model: Model) -> GroupingRecord:
     sizes, others = np.bincount(grouping.codes), [g for g in groupings if g is not grouping]
+    others = [
+        other for other in others if not (is_nested(grouping, other) and is_nested(other, grouping))
+    ]
     outer = [other.name for other in others if is_nested(grouping, other)]
     crossed = [o.name for o in others if o.name not in outer and not is_nested(o, grouping)]
     rows = int(sizes.min()), int(sizes.max())
@@ -89,6 +92,8 @@ def describe_model(model: Model) -> ModelRecord:
             terms.append(
                 TermRecord(name=TERM, kind="variance", coefficients=names, replicates=species)
             )
+        elif own.is_term:
+            terms.append(TermRecord(name=own.name, kind="variance", coefficients=own.names))
     return ModelRecord(
         formula=asked.formula,
         source=model.table.source,

@@ -17,12 +17,11 @@ from tercet.regression.model.model import Model
 from tercet.results.answers import make_table
 from tercet.results.record import RSquared
 
-_MOST_ROWS = 200  # Over which a dispersion formula is averaged.
 _LARGEST_NONCENTRALITY = 1e4  # That SciPy searches.
 
 
 def is_linear(model: Model) -> bool:
-    return model.gaussian and model.scale_count == 1
+    return model.has_only_sigma
 
 
 def _points(fitted: FittedModel, estimate: Estimate) -> Points:
@@ -38,10 +37,6 @@ def _unexplained(model: Model, points: Points) -> tuple[Array, Array]:
     """The variance between groups, and that within them."""
     parts = model.variances(points.factors, points.nuisances)
     within = parts.pop("residual") * np.ones(len(points.factors))
-    if model.scattered and model.gaussian:
-        rows = np.linspace(0, model.n - 1, min(model.n, _MOST_ROWS)).astype(int)
-        sds = model.fitted_laws(np.zeros(len(rows)), points.nuisances, rows).given.dispersion
-        within = np.mean(np.square(sds), axis=-1)
     return sum(parts.values(), 0 * within), within
 
 

@@ -16,6 +16,7 @@ from tercet.regression.model.model import Specification
 from tercet.regression.parameters import Contrast
 from tercet.regression.posterior.posteriors import Posteriors
 from tercet.regression.testing.gaussian_tests import GaussianTests
+from tercet.regression.testing.meta_tests import MetaTests
 from tercet.regression.testing.ratio_tests import RatioTests
 from tercet.results.record import Settings
 from tercet.results.rows import SupportRow
@@ -70,6 +71,8 @@ class FittedModel(Workspace):
 
     @lazy
     def tests(self) -> GaussianTests | RatioTests:
+        if self.model.known_variance:
+            return MetaTests(self.fits)
         if self.model.gaussian:
             return GaussianTests(self.fits)
         return RatioTests(self.fits, self.profiles)

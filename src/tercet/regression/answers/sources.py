@@ -161,7 +161,7 @@ class FitBayes(OfFit, BayesSource):
             drawn = posterior.drawn
             rows |= chain_summaries(posterior.names, drawn.values, drawn.diagnosed)
             flat = model.priors.scheme == "flat" or not (model.terms or model.priors.stated)
-            if flat and model.gaussian and model.scale_count == 1 and not model.sides:
+            if flat and model.has_only_sigma and not model.sides:
                 self._make_classical(rows)
         self._warn(posterior.sampling_notes())
         return rows

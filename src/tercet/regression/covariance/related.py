@@ -26,7 +26,6 @@ from tercet.results.prose.citations import cited
 MOST_IN_MATRIX = 5_000
 # Of the mean variance. An eigenvalue is raised to the first, since a genomic matrix is singular.
 _LEAST_EIGENVALUE = 1e-7
-_ROUNDING = 1e-4  # Times the root of its size: what rounding to four places can leave below zero.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -104,7 +103,7 @@ def _found(grouping: Factor, table: Table, given: Pedigree | Matrix) -> tuple[li
         known = listing(map(quote, given.names[:3]), total=len(given.names))
         advice = f"It has {known}. Spell them alike" if len(lost) == len(places) else "Add each"
         raise InputError(
-            f"{given.source} lacks {counted(len(lost), 'level')} of {grouping.name}: {names}. "
+            f"Of {grouping.name}, {given.source} lacks {counted(len(lost), 'level')}: {names}. "
             f"{advice}{founder}, or leave out those rows."
         )
     first = np.unique(places, return_index=True)[1]
@@ -153,6 +152,12 @@ def _by_pedigree(grouping: Factor, table: Table, pedigree: Pedigree) -> Relative
 
 
 def _by_matrix(grouping: Factor, table: Table, matrix: Matrix) -> Relatives:
+    is_counted = matrix.names == tuple(map(str, range(len(matrix.names))))
+    if is_counted and "0" not in table.labels(grouping.name).levels:
+        raise InputError(
+            f"The rows of {matrix.source} are only counted from 0, as pandas does where there are "
+            f"no labels. Label its rows and columns with the levels of {grouping.name}."
+        )
     levels, places = _found(grouping, table, matrix)
     if len(levels) > MOST_IN_MATRIX:
         raise InputError(
@@ -169,10 +174,13 @@ def _by_matrix(grouping: Factor, table: Table, matrix: Matrix) -> Relatives:
     if np.count_nonzero(values[:count, :count]) == count and not np.ptp(values.diagonal()[:count]):
         raise _unrelated(grouping, matrix.source)
     sizes, axes = np.linalg.eigh(values / variance)
-    if sizes[0] < -_ROUNDING * np.sqrt(len(sizes)):
+    # Rounding to three or more places can leave one this far below zero.
+    places_kept = next((k for k in range(3, 7) if (values.round(k) == values).all()), 0)
+    step = min(10.0**-places_kept / variance, 0.01) if places_kept else 1e-6
+    if sizes[0] < -step * np.sqrt(len(sizes)):
         worst = listing(quote(levels[k]) for k in np.argsort(-np.abs(axes[:, 0]))[:3])
         raise InputError(
-            f"{matrix.source} is not positive semi-definite, and so is no covariance: it has an "
+            f"No covariance can be {matrix.source}, which is not positive semi-definite: it has an "
             f"eigenvalue of {sizes[0] * variance:.2g}, mostly from {worst}. Check their values."
         )
     sizes = np.maximum(sizes, _LEAST_EIGENVALUE)

@@ -284,7 +284,7 @@ def on_tree(
 ) -> OnTree:
     tree = matched.tree
     one_row = len(matched.rows) == len(tree.tips)
-    latent = not (one_row and family.normal)
+    latent = not (one_row and family.normal and family.dispersion)
     # With one row each, a species' own part is the family's noise, unless that noise is fixed.
     has_noise = family.dispersion or not has_room_for_row_effects(family, response)
     own = latent and evolution == "lambda" and not (one_row and has_noise)

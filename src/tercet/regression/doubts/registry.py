@@ -28,5 +28,5 @@ DOUBTS: tuple[Callable[[Model, Claim], Iterator[Suspicion]], ...] = (
 
 def suspicions(model: Model, claim: Claim) -> Iterator[Suspicion]:
     if not model.has_relatives:  # Those leave no independent units to screen by.
-        for doubt in DOUBTS:
+        for doubt in (unused_units,) if model.known_variance else DOUBTS:
             yield from doubt(model, claim)

@@ -46,3 +46,13 @@ class Gaussian(Measurements):
 
     def working(self, y: Array, given: Given) -> tuple[Array, Array]:
         return y - given.eta, _sd(given) ** -2
+
+
+class KnownVariances(Gaussian):
+    """The weights are their inverses. Engines scale those to a mean of 1, which fixes sigma."""
+
+    dispersion = None  # type: ignore[assignment]
+    if_misshapen = "another measure of the effect"
+
+    def noise(self, response: Response) -> Noise:
+        return Noise(constant=1 / float(response.size.mean()))

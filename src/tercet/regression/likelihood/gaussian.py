@@ -289,6 +289,11 @@ class GaussianProblem:
             variances[a] = (between - levels * within) / weights.sum()
             noise = min(noise, float(within))
         noise = max(total - np.maximum(variances, 0).sum(), noise / 2, 1e-8 * total)
+        if self.known_variance:
+            variances, noise = (
+                np.full(len(variances), total / 2 / max(len(variances), 1)),
+                self.known_variance,
+            )
         sds = np.sqrt(np.maximum(variances / noise, 0.01))
         return self.start_at(np.diag(sds), self.layout.start)
 
@@ -395,7 +400,9 @@ class GaussianProblem:
     ) -> Surface:
         """With the coefficients profiled out."""
         own = chart or Chart(self.block_of), layout or self.layout
-        coordinates = Coordinates(*own, dispersed=True, logged=True, unit=estimate.dispersion)
+        coordinates = Coordinates(
+            *own, not self.known_variance, logged=True, unit=estimate.dispersion
+        )
         objective = self._objective(coordinates)
         return surface_at(objective, coordinates, estimate, self.rivals(estimate))
 

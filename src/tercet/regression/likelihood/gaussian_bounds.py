@@ -61,7 +61,8 @@ class GaussianBounds:
 
     def _ends(self, solution: Solution, contrast: Array, drop: float) -> Array:
         """The upper ones. NaN where Λ/sigma alone costs more than the drop."""
-        room = np.expm1(2 * (drop - self._falls(solution)) / self.problem.count) * solution.squares
+        spare, known = 2 * (drop - self._falls(solution)), self.problem.known_variance
+        room = spare * known if known else np.expm1(spare / self.problem.count) * solution.squares
         variances = solution.inverse @ contrast @ contrast
         return solution.coefficients @ contrast + np.sqrt(room * variances)
 
@@ -73,6 +74,8 @@ class GaussianBounds:
         # The room is K exp(-2 log_determinant / count) - squares, and reach² = room × variance.
         in_room, room = variance / (2 * reach), reach**2 / variance
         in_determinant = -2 * in_room * (room + solution.squares[0]) / self.problem.count
+        if known := self.problem.known_variance:
+            in_determinant = -2 * in_room * known
         in_factor = slope(in_determinant, -in_room, contrast, reach / (2 * variance))
         return end, self.coordinates.chart.pull_back(x, in_factor)
 

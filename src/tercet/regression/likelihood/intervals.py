@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -89,11 +89,15 @@ class Intervals:
     ) -> Profile:
         def seen(found: Optimum) -> None:
             if found.value > surface.best.value + HIGHER:
-                self.restart(surface.coordinates.estimate(found.x))
+                self.restart(self._at(surface, found.x))
             if watch:
                 watch(found)
 
         return Profile(surface.objective, surface.best, direction, seen)
+
+    def _at(self, surface: Surface, x: Array) -> Estimate:
+        found, known = surface.coordinates.estimate(x), self.model.known_variance
+        return replace(found, dispersion=math.sqrt(known)) if known else found
 
     def along(self, surface: Surface, index: int) -> Profile:
         return self._watched(surface, np.eye(len(surface.best.x))[index])
@@ -182,7 +186,7 @@ class Intervals:
         return lower, upper
 
     def _dispersion(self, drop: float) -> Array:
-        if self.model.gaussian and self.model.scale_count == 1:
+        if self.model.has_only_sigma:
             return sigma_support(self.estimate.dispersion, self.model.n, drop)
         coordinates = self.surface.coordinates
         profile = self.along(self.surface, coordinates.dispersion)

@@ -76,6 +76,8 @@ def _check_censored(model: Model, problem: GeneralisedProblem, y: Array) -> None
 
 
 def check_noise(model: Model, problem: AnyProblem) -> None:
+    if model.known_variance:
+        return
     name, y = model.response.name, model.family.link.forward(model.response.y) - model.frame.offset
     basis = model.design.basis
     if isinstance(problem, GaussianProblem):

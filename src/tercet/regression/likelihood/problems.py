@@ -55,7 +55,7 @@ def _gaussian(model: Model, pattern: Pattern) -> GaussianProblem:
     y = from_origin(y, level)
     problem = GaussianProblem.from_rows(pattern, model.block_of, basis, y, weights)
     problem = replace(problem, layout=model.layout, split=_is_split(model))
-    problem = replace(problem, saturating=model.saturating)
+    problem = replace(problem, saturating=model.saturating, known_variance=model.known_variance)
     if len(model.block_of) == 1 and len(pattern.prior.known_slot):
         problem = replace(problem, spectrum=Spectrum(pattern, problem.alone(0)[0]))
     spreads, route = side_columns(model, scaling=True), None

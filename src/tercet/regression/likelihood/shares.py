@@ -42,9 +42,10 @@ class ShareSurface:
 
     def _angled(self, x: Array) -> Array:
         z = x.copy()
-        z[self.index] = min(math.atan2(abs(x[self.index]), self._rest(x[None])[0]), NEARLY_ALL)
+        angle = math.atan2(abs(x[self.index]), self._rest(x[None])[0])
+        z[self.index] = min(angle, NEARLY_ALL)
         if self._sigma is not None:
-            z[self._sigma] -= math.log(math.cos(z[self.index]))
+            z[self._sigma] -= math.log(math.cos(angle))
         return z
 
     def plain(self, z: Array) -> Array:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from tercet.arrays import Indices
 from tercet.design.build_frame import build_frame
 from tercet.design.design import Design
@@ -14,9 +16,11 @@ from tercet.inputs.columns.table import Table
 from tercet.inputs.relatives.reading import read_relatives
 from tercet.regression.covariance.covariance import Covariance, Residual
 from tercet.regression.covariance.groups import Block, check_groups, standardise, without_repeats
+from tercet.regression.covariance.heterogeneity import Heterogeneity
 from tercet.regression.covariance.registry import series_covariances
 from tercet.regression.covariance.related import Related, find_relatives, notes_on
 from tercet.regression.covariance.tree import on_tree, read_evolution
+from tercet.regression.families.gaussian import KnownVariances
 from tercet.regression.families.registry import default_family, find_family
 from tercet.regression.model.dispersion import Scatter
 from tercet.regression.model.inflation import Inflation
@@ -24,6 +28,7 @@ from tercet.regression.model.model import Model, Specification
 from tercet.regression.model.predictor import SidePredictor
 from tercet.regression.model.stated_priors import PriorNames, choose_priors
 from tercet.regression.model.strata import check_strata
+from tercet.regression.model.studies import as_studies, pointer_to_meta, read_variances
 from tercet.regression.response.family import Family
 from tercet.regression.response.response import Response, Source
 
@@ -33,7 +38,9 @@ Formulas = dict[type[SidePredictor], str]
 
 def _check_size(frame: Frame, family: Family, response: Response, design: Design) -> None:
     rows, columns = design.rows, len(frame.fixed.column_names)
-    needs_spare = family.dispersion or family.quasi or family.partial or response.binary
+    needs_spare = (
+        family.continuous or family.dispersion or family.quasi or family.partial or response.binary
+    )
     if design.rank >= rows and (needs_spare or columns > rows):
         raise InputError(
             f"The model has {columns:,} coefficients but only {rows:,} usable rows, which leaves "
@@ -102,12 +109,19 @@ def _complete_rows(
     for kind, text in formulas.items():
         own = frames[kind] = kind.read(text, asked.formula, table, rows)
         rows, notes, columns = own.rows, notes + own.notes, columns + own.columns
+    if asked.variance is not None:
+        known = read_variances(asked.variance, table)
+        rows, notes = np.intersect1d(rows, known.rows), (*notes, *known.notes)
+        columns = (*columns, *(name for name in known.columns if name in table.names))
     if asked.tree is not None:
         matched = match_species(asked.tree, table, asked.species, rows)
         rows, notes, columns = matched.rows, notes + matched.notes, (*columns, matched.column)
     if len(rows) < len(frame.rows):
         frame = build(rows=rows)
         frames = {kind: kind.read(formulas[kind], asked.formula, table, rows) for kind in formulas}
+    if asked.variance is not None:
+        frame = as_studies(frame, known.numbers[0][np.searchsorted(known.rows, frame.rows)])
+    notes += pointer_to_meta(asked.weights, frame.response.name)
     notes, columns = tuple(dict.fromkeys(notes)), tuple(dict.fromkeys(columns))
     return replace(frame, notes=notes, columns=columns), frames, matched
 
@@ -146,6 +160,10 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
     usual = default_family(frame.response, frame.censoring) if asked.family is None else None
     name, reason = usual or (str(asked.family), None)
     family = find_family(name, asked.link, frame.censoring is not None)
+    if asked.variance is not None:
+        if frame.censoring or frame.series:
+            raise InputError("A meta-analysis takes no limits such as <0.5, and no series in time.")
+        family = KnownVariances(family.link)
     response = family.read(Source(frame, table, asked.success))
     if not frame.fixed.column_names:
         raise InputError("The formula has no intercept and no terms. Remove the 0 or the - 1.")
@@ -156,6 +174,7 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
     frame = replace(frame, notes=(*frame.notes, *dict.fromkeys(notes_on(frame.groups, relatives))))
     check_groups(frame.groups, design, family, response, relatives)
     structures = series_covariances(frame, table, family)
+    structures += [Heterogeneity.of(design.rows)] if asked.variance is not None else []
     if matched is not None:
         evolution = read_evolution(asked.evolution)
         structures.append(on_tree(matched, evolution, frame, family, response))

@@ -151,7 +151,7 @@ class CoefficientPriors:
                 columns = _covariate_columns(
                     term, design, constant, self.predictor.larger or design
                 )
-            self._columns[term.name, constant] = columns
+            self._columns[term.name, constant] = columns * self.predictor.widths.get(term.name, 1)
         return self._columns[term.name, constant]
 
     @cached_property

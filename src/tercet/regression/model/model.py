@@ -13,7 +13,7 @@ from tercet.design.frame import Frame
 from tercet.design.terms import Factor, Term
 from tercet.inputs.columns.table import Table
 from tercet.messages import counted, listing
-from tercet.options.kinds import Formula
+from tercet.options.kinds import Column, Formula
 from tercet.options.models import ModelOptions
 from tercet.regression.covariance.covariance import Covariance, Residual
 from tercet.regression.covariance.groups import Block, count_redundant
@@ -25,17 +25,22 @@ from tercet.regression.model.replication import (
     reused_labels,
 )
 from tercet.regression.model.stated_priors import PriorChoice, PriorNames
+from tercet.regression.model.studies import OVERALL, left_out_studies, shared_sources
 from tercet.regression.parameters import Contrast, Layout, Parameter
 from tercet.regression.response.family import Family, Given, Noise
 from tercet.regression.response.laws import RowLaws
 from tercet.regression.response.response import Response
 from tercet.regression.sparse.pattern import Effects
 
+_MOST_KINDS = 200
+
 
 class Specification(ModelOptions):
     """What the user asked for, with any tree, pedigree and matrix read."""
 
     formula: Annotated[str, Formula("Of the mean.")]
+    variance: Annotated[str | None, Column("Known sampling variances.")] = None
+    label: Annotated[str | None, Column("Names the rows.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +62,16 @@ class Model:
         return self.family.normal
 
     @property
+    def known_variance(self) -> float:
+        """sigma², where the rows' variances are known, and otherwise zero."""
+        return self.noise.constant if self.gaussian else 0.0
+
+    @property
+    def has_only_sigma(self) -> bool:
+        """Whether it is a linear model, with exact answers."""
+        return self.gaussian and self.scale_count == 1 and not self.known_variance
+
+    @property
     def n(self) -> int:
         return len(self.frame.rows)
 
@@ -76,6 +91,7 @@ class Model:
             flat_intercept=flat,
             intercept_groupings=tuple(groupings),
             larger=self.larger,
+            widths={OVERALL: 2.0} if self.known_variance else {},  # As for a one-sample t-test.
         )
 
     @property
@@ -218,7 +234,9 @@ class Model:
     @cached_property
     def heritable(self) -> dict[str, Block]:
         """The random intercepts of relatives, by the name of their share of the variance."""
-        found = [x for x in self.blocks if x.relates_levels and x.effect_names == ["1"]]
+        related = [each for each in self.blocks if each.relates_levels]
+        sloped = {each.grouping.name for each in related if each.effect_names != ["1"]}
+        found = [each for each in related if each.grouping.name not in sloped]
         return {"heritability" + f"({x.grouping.name})" * (len(found) > 1): x for x in found}
 
     @cached_property
@@ -236,7 +254,21 @@ class Model:
         found: dict[str, Array] = {}
         for covariance, own in self.places():
             found |= covariance.variances(factors[:, own, own])
-        return found | {"residual": self.family.residual_variances(self.response, nuisances[:, 0])}
+        residual = self.family.residual_variances(self.response, nuisances[:, 0])
+        if self.scattered and self.gaussian:
+            rows, counts = self._kinds_of_scatter
+            sds = self.fitted_laws(np.zeros(len(rows)), nuisances, rows).given.dispersion
+            residual = np.square(sds) @ counts / counts.sum()
+        return found | {"residual": residual}
+
+    @cached_property
+    def _kinds_of_scatter(self) -> tuple[Indices, Indices]:
+        """Rows that stand for all in the dispersion's formula, and for how many each does."""
+        basis = self.sides[0].basis.round(9)
+        _, rows, counts = np.unique(basis, axis=1, return_index=True, return_counts=True)
+        firsts = np.arange(0, len(rows), -(-len(rows) // _MOST_KINDS))
+        middles = (firsts + np.append(firsts[1:], len(rows))) // 2
+        return rows[middles], np.add.reduceat(counts, firsts)
 
     def shares(self, factors: Array, nuisances: Array) -> dict[str, Array]:
         parts = self.variances(factors, nuisances)
@@ -336,6 +368,8 @@ class Model:
     def left_out_units(self) -> list[Factor]:
         if not self.terms:
             return []
+        if self.known_variance:
+            return left_out_studies(self.frame, self.table)
         ones = np.ones(self.n)
         found = left_out_units(self.frame, self.table, lambda unit: self.design.absorbs(unit, ones))
         seen = self.response.censoring
@@ -346,7 +380,8 @@ class Model:
     @cached_property
     def warnings(self) -> tuple[str, ...]:
         """Notes about the data and the design that bear on every table."""
-        notes = [*self.frame.notes, *pseudoreplication(self.frame, self.left_out_units)]
+        about_units = shared_sources if self.known_variance else pseudoreplication
+        notes = [*self.frame.notes, *about_units(self.frame, self.left_out_units)]
         lost = [name for name, contrast in self.contrasts.items() if contrast is None]
         if lost:
             names = listing(lost, limit=8)

@@ -1,7 +1,7 @@
 """Linear predictors: the mean's, and those of a family's other parameters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -31,6 +31,7 @@ class Predictor:
     # For each latent effect: its grouping if it is a random intercept, and else None.
     intercept_groupings: tuple[Factor | None, ...] = ()
     larger: Design | None = None  # Of a model that this is part of, and takes its priors from.
+    widths: Mapping[str, float] = field(default_factory=dict)  # Multiply terms' default priors.
 
     @property
     def coefficient_rows(self) -> dict[str, Array | None]:

@@ -10,6 +10,7 @@ import numpy as np
 from tercet.arrays import Array
 from tercet.design.terms import Term
 from tercet.messages import listed
+from tercet.regression.covariance.heterogeneity import TAU
 from tercet.regression.model.coefficient_priors import (
     FACTOR_SCALE,
     INTERCEPT_DF,
@@ -104,6 +105,8 @@ def _formula_of_s(model: Model, counted: Sequence[float]) -> str:
             times = f"{round(share, 2):g} ".removeprefix("1 ")
             if grouping and round(share, 2):
                 parts.append(f"{times}sd(1|{grouping.name})²")
+            elif round(share, 2) and covariance.sd_names == (TAU,):
+                parts.append(f"{TAU}²")
             elif round(share, 2):
                 own = "slopes in " if covariance in model.blocks else ""
                 parts.append(f"the variance of {own}{covariance.name}")

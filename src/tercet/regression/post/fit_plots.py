@@ -244,9 +244,9 @@ def _data_caption(model: Model, shown: Sequence[Picture]) -> str:
     return " ".join(parts)
 
 
-def report_plots(fit: FitAnswers) -> Iterator[Plots]:
+def report_plots(fit: FitAnswers, with_data: bool = True) -> Iterator[Plots]:
     model, terms = fit.fitted_model.model, fit.record.model.terms
-    data = fit_pictures(fit, "data", most=MOST_PREDICTORS)
+    data = fit_pictures(fit, "data", most=MOST_PREDICTORS) if with_data else []
     yield from small_plots(_data_caption(model, data), data, Role.DATA)
     axes = axes_by_term(fit.record, terms, tested_only=True)
     yield from small_plots(CAPTION, three_intervals(fit.record, axes, terms))

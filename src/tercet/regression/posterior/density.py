@@ -154,7 +154,7 @@ def unpack(
             precision[j] = scale * (mixing if kind == MIXED else guess.precision[j])
             spreads[j] = spread
     found[LOG_PRIOR], found[NOISE] = total, noise
-    found[DISPERSION], found[UNIT_SD] = dispersion, unit
+    found[DISPERSION], found[UNIT_SD] = noise if prior.gaussian else dispersion, unit
 
 
 @inner

@@ -117,7 +117,8 @@ def _scanned_peaks(target: Target, place: Start) -> list[Estimate]:
         thetas[:, j] = grid
         scales = target.unpack(thetas)
         solution = problem.solve(scales.relative, scales.extras)
-        set_dispersion(target.prior, thetas, np.log(solution.squares / problem.count) / 2)
+        if target.prior.dispersed:
+            set_dispersion(target.prior, thetas, np.log(solution.squares / problem.count) / 2)
         set_mixing(target.prior, thetas, solution.coefficients / target.unpack(thetas).spreads)
         tops = _tops(log_posterior(target, thetas)) & (np.abs(grid - place.theta[j]) > INWARD_STEP)
         starts = map(problem.start_at, scales.relative[tops], scales.extras[tops])

@@ -35,6 +35,8 @@ def first_guess(prior: PriorTables, origin: Array, floor: float) -> Guess:
                 weight = 1.0 if row[SHAPE] == Shape.NORMAL else 0.0
             precision[first] = weight * (row[UNIT] / row[SCALE]) ** 2
             shift[first] = precision[first] * row[LOCATION] / row[UNIT]
+    if prior.gaussian:  # Its noise is sigma itself, which may be known.
+        return Guess(origin, precision, shift, prior.noise.constant, 1.0)
     return Guess(origin, precision, shift, floor, floor or 1.0)
 
 

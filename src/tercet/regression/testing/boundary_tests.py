@@ -92,6 +92,8 @@ def _is_simulated(small: Model, large: Fits) -> bool:
     """Unless the design is so large that the limit holds, or that simulation would be too slow."""
     model = large.model
     most = MOST_PROPAGATED_ROWS if large.best.integration.propagated else MOST_SIMULATED_ROWS
+    if model.known_variance:  # Its levels are many variances on few rows, which take minutes.
+        return False
     if model.n > most or model.response.categories:  # Simulated data could lose a category.
         return False
     if any(block.relates_levels and len(block.levels) > MOST_RELATIVES for block in model.blocks):

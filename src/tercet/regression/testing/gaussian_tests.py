@@ -40,7 +40,7 @@ class GaussianTests(Tests):
         model, residual = fits.model, fits.model.residual
         # Whether the variances are estimated by REML, and their uncertainty is allowed for.
         self.by_reml = model.mixed or (model.layout.size > 0 and (not residual or residual.by_reml))
-        if model.scale_count == 1:
+        if model.has_only_sigma:
             estimate = self.problem.fit()
         elif self.by_reml:
             best = fits.best.estimate
@@ -75,7 +75,7 @@ class GaussianTests(Tests):
 
     def _by_ratio(self, contrasts: Array, of_term: bool) -> bool:
         """Whether few units leave F with no known distribution, and a simulation can stand in."""
-        if self.model.scale_count == 1 or not self.units.are_few(contrasts):
+        if self.model.has_only_sigma or not self.units.are_few(contrasts):
             return False
         if not self.by_reml:  # A tree's parameter bends to favour the term that it is fitted with.
             return True
@@ -177,7 +177,7 @@ class GaussianTests(Tests):
 
     def single(self, contrast: Contrast) -> TestRow:
         row = contrast.coefficients
-        if self.model.scale_count > 1:
+        if not self.model.has_only_sigma:
             if term := self.term_of(row):
                 return self.term(term)
             if not self.units.is_level(row):
@@ -206,7 +206,7 @@ class GaussianTests(Tests):
     def scales(self) -> dict[str, tuple[float, Interval]]:
         model, level = self.model, self.model.asked.level
         values = estimated_scales(model, self.estimate)
-        if values and model.scale_count == 1:
+        if values and model.has_only_sigma:
             lower, upper = sigma_confidence(values["sigma"], self.problem.count, level)
             return {"sigma": (values["sigma"], (lower, upper))}
         drop = chi_square_drop(level)

@@ -108,5 +108,11 @@ def near(model: Model, problem: GaussianProblem, relative: Array, extra: Array) 
         reduction, block_of = Reduction(pattern, products), _blocks_of(linear.effects)
         return LinearCovariance(reduction, block_of, linear.factor, NONE, weights.sum())
     return LinearCovariance(
-        problem.reduction, problem.block_of, relative, extra, rows, rows, spreads
+        problem.reduction,
+        problem.block_of,
+        relative,
+        extra,
+        rows,
+        0 if problem.known_variance else rows,
+        spreads,
     )

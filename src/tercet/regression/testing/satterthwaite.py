@@ -28,7 +28,7 @@ class Satterthwaite:
         step = 1e-3 / np.maximum(np.abs(axes / np.maximum(np.abs(best), 0.3)).max(axis=1), 1.0)
         points = best + np.concatenate([axes * step[:, None], -axes * step[:, None]])
         solution, variances = problem.solve_at(surface.coordinates, points)
-        up, down = np.split(solution.inverse * variances[:, None, None], 2)
+        up, down = np.split(solution.inverse * variances.reshape(-1, 1, 1), 2)
         self.slopes = (up - down) / (2 * step[:, None, None])
         self.covariance = problem.covariance(estimate)
 

@@ -8,6 +8,7 @@ from tercet.inputs.columns.numerals import as_levels
 from tercet.inputs.tables.arrangement import names_from
 from tercet.messages import listing, quote
 from tercet.options.figures import LegendOptions
+from tercet.render.journal.forest_panel import Forest
 from tercet.render.journal.panels import Groups, Panel, Plate, Shares, Trend
 from tercet.render.journal.roc_panel import RocCurves
 
@@ -25,10 +26,12 @@ def _factors_of(panel: Panel) -> Iterator[tuple[str, Sequence[str]]]:
         yield from ((panel.across, panel.groups), (panel.response, panel.outcomes))
     if isinstance(panel, RocCurves):
         yield "", panel.markers
+    if isinstance(panel, Forest):
+        yield "", panel.labels
 
 
 def _names_of(panel: Panel) -> list[str]:
-    if isinstance(panel, RocCurves):
+    if isinstance(panel, RocCurves | Forest):
         return [panel.response]
     assert isinstance(panel, Groups | Trend | Shares)
     across = panel.across.name if isinstance(panel, Groups) else panel.across

@@ -13,6 +13,8 @@ from tercet.messages import quote
 from tercet.render.journal import style
 from tercet.render.journal.choices import GREY, Choices
 from tercet.render.journal.dose_panel import Doses
+from tercet.render.journal.forest_panel import Forest, Funnel
+from tercet.render.journal.forests import draw_forest, draw_funnel
 from tercet.render.journal.groups import draw_groups
 from tercet.render.journal.panels import Groups, Panel, Plate, Shares, Survival, Trend
 from tercet.render.journal.roc_curves import draw_roc
@@ -25,6 +27,7 @@ from tercet.render.plots.base import FOR_FILES, PlainFigure, new_figure, own_set
 ONE_COLUMN, TWO_COLUMNS, MM_PER_INCH, DPI = 89, 183, 25.4, 600
 _DRAW: dict[type, Any] = {Groups: draw_groups, Trend: draw_trend, Shares: draw_shares}
 _DRAW |= {Survival: draw_survival, RocCurves: draw_roc, Doses: draw_trend}
+_DRAW |= {Forest: draw_forest, Funnel: draw_funnel}
 
 
 class JournalFigure(PlainFigure):
@@ -48,6 +51,8 @@ def _height(panel: Panel, width: float) -> float:
     """In mm. Brackets and a key add to it, and do not squeeze the data."""
     if isinstance(panel, RocCurves):
         return width
+    if type(panel) is Forest:
+        return 22 + 3.3 * len(panel.y) if panel.is_labelled else 110
     tiers = len(panel.brackets) if isinstance(panel, Groups) and len(panel.split.levels) < 2 else 0
     has_key = not isinstance(panel, Groups | Trend) or len(panel.split.levels) > 1
     at_risk = 3 * len(panel.split.levels) if isinstance(panel, Survival) else 0

@@ -48,6 +48,8 @@ _WORKS = {
     "hazards tests and diagnostics based on weighted residuals. Biometrika, 81, 515–526.",
     "Henderson 1976": "Henderson, C. R. (1976). A simple method for computing the inverse of a "
     "numerator relationship matrix used in prediction of breeding values. Biometrics, 32, 69–83.",
+    "Knapp and Hartung 2003": "Knapp, G. and Hartung, J. (2003). Improved tests for a random "
+    "effects meta-regression with a single covariate. Statistics in Medicine, 22, 2693–2710.",
     "Gunel and Dickey 1974": "Gunel, E. and Dickey, J. (1974). Bayes factors for independence in "
     "contingency tables. Biometrika, 61, 545–557.",
     "Halekoh and Højsgaard 2014": "Halekoh, U. and Højsgaard, S. (2014). A Kenward-Roger "

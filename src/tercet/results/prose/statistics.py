@@ -16,6 +16,7 @@ _SYMBOLS = {
     r"\bK\b": "K",
     r"^z\b|^signed root": "z",
     "^Kruskal": "H",
+    "^Cochran": "Q",
 }
 
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tercet.analyses.curves.integrals.rules import Rule, rule_of
 from tercet.analyses.curves.model import Model
-from tercet.analyses.curves.rules import Rule, rule_of
 from tercet.arrays import Array
 
 Triangle = list[list[Array]]  # The rows of a lower one, whose entries are arrays.

@@ -9,10 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
-from tercet.analyses.curves.likelihood import Likelihood, Triangle, inverse_root, shared_out, times
+from tercet.analyses.curves.integrals.likelihood import (
+    Likelihood,
+    Triangle,
+    inverse_root,
+    shared_out,
+    times,
+)
+from tercet.analyses.curves.integrals.rules import DEGREES, NESTED_DEGREES, Rule, rule_of
 from tercet.analyses.curves.model import Model
 from tercet.analyses.curves.noise import deep
-from tercet.analyses.curves.rules import DEGREES, NESTED_DEGREES, Rule, rule_of
 from tercet.arrays import Array, Indices
 
 

@@ -1,0 +1,1 @@
+"""A curve's likelihood, with any group effects integrated out."""

@@ -1,0 +1,1 @@
+"""Meta-analysis, and the effect sizes that it pools."""
