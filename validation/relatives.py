@@ -35,11 +35,11 @@ def population(generations, size, sires, rng):
     return {"id": np.arange(count) + 1, "sire": sire, "dam": dam}, values
 
 
-def _fit(size, sd, effect, rng, seed, **options):
+def _fit(size, sd, effect, rng, seed, sigma=1, **options):
     pedigree, values = population(*SIZES[size], rng)
     kept = pedigree["sire"] > 0 if size == "60 young" else slice(None)
     x = pedigree["sire"] % 2
-    y = effect * x + sd * values + rng.normal(size=len(x))
+    y = effect * x + sd * values + rng.normal(0, sigma, len(x))
     data = {"id": pedigree["id"][kept], "x": x[kept], "y": y[kept]}
     return tc.fit("y ~ x + (1|id)", data, pedigree={"id": pedigree}, seed=seed, **options)
 
@@ -66,10 +66,10 @@ def _row(replicates, cell):
 def _calibrated(number):
     rng = generator("relatives", number)
     has_effect, sd = rng.random() < 0.5, abs(rng.normal(0, 1))
-    effect = has_effect * rng.normal(0, 0.7)
-    priors = {"x": "normal(0, 0.7)", "sd(1|id)": "half_normal(1)", "sigma": "lognormal(0, 0.001)"}
-    bayes, ranks = _fit("60 young", sd, effect, rng, number, priors=priors).bayes, {}
-    truth = {"x": effect, "heritability": sd**2 / (1 + sd**2)}
+    effect, sigma = has_effect * rng.normal(0, 0.7), rng.lognormal(0, 0.3)
+    priors = {"x": "normal(0, 0.7)", "sd(1|id)": "half_normal(1)", "sigma": "lognormal(0, 0.3)"}
+    bayes, ranks = _fit("60 young", sd, effect, rng, number, sigma, priors=priors).bayes, {}
+    truth = {"x": effect, "heritability": sd**2 / (sigma**2 + sd**2)}
     for name, value in truth.items() if has_effect else ():
         draws = bayes.draws[name].ravel()
         below = draws[np.linspace(0, draws.size - 1, KEPT).astype(int)] < value

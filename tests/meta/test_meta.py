@@ -122,9 +122,23 @@ def test_effects_from_one_paper_do_not_count_as_independent():
     assert "multilevel meta-analysis" in found.paper() and "diamond" in found.legend()
 
 
+def test_one_study_with_two_rows_leaves_the_others_their_df():
+    found = tc.meta("yi ~ 1 + (1|study)", BCG.assign(study=[1, *range(1, 13)]))
+    assert 8 < found.frequentist.coefficients.loc["Intercept", "df"] <= 11
+
+
+def test_sensitivity_scales_a_stated_prior_of_the_overall_effect():
+    scaled = tc.meta("yi ~ 1", BCG, priors={"overall": "normal(0, 0.1)"}).sensitivity()
+    wider = tc.meta("yi ~ 1", BCG, priors={"overall": "normal(0, 0.4)"}).bayes.terms.loc["overall"]
+    near_log_bf(scaled.terms.loc[("overall", 4.0)], wider["log_bf"], wider["log_bf_error"])
+    assert scaled.record.moved == ("Intercept",)
+
+
 def test_rows_that_agree_leave_no_heterogeneity():
     found = tc.meta("yi ~ 1", {"yi": [0.31, 0.28, 0.35], "vi": [0.02, 0.03, 0.05]})
     assert list(found.frequentist.coefficients.loc["tau", ["estimate", "lower"]]) == [0, 0]
+    same = tc.meta("yi ~ 1", {"yi": [0.31, 0.3, 0.305], "vi": [0.02, 0.03, 0.05]})
+    assert same.frequentist.coefficients.loc["tau", "upper"] > 0.1 and "agree better" in str(same)
     assert noted(found, "tau is zero") and "Forest plot" in found.report()
 
 
@@ -132,6 +146,10 @@ def test_it_predicts_simulates_compares_and_pickles():
     plain, wider = (tc.meta(f"yi ~ {right}", CURTIS) for right in ("1", "method"))
     [test] = tc.compare(plain, wider).tests.itertuples()
     assert test.p == pytest.approx(wider.frequentist.terms.loc["method", "p"])
+    assert "AIC" in str(tc.compare(plain, wider))
+    assert tc.compare(plain, tc.meta("yi ~ method", CURTIS, variance="2 * vi")).tests.empty
+    new = plain.predict({"any": [1]}, kind="observation").iloc[0]
+    assert list(new[["lower", "upper"]]) == pytest.approx(list(plain.prediction_interval[1:3]))
     assert wider.predict({"method": ["GC"]})["estimate"].iloc[0] == pytest.approx(
         wider.frequentist.coefficients.loc["Intercept", "estimate"]
     )
@@ -168,6 +186,7 @@ def test_a_fit_weighted_by_inverse_variances_is_pointed_to_meta():
         ({"data": BCG.assign(vi=-BCG["vi"])}, "must be above zero"),
         ({"data": BCG.assign(vi=BCG["vi"].mask(BCG.index == 2, 1e-14))}, "same units"),
         ({"data": BCG[:1]}, "at least two rows"),
+        ({"variance": "sei"}, "sei.2"),
         ({"variance": "var"}, '"var"'),
         ({"label": "author"}, 'no column "author"'),
         ({"formula": "yi ~ (1|trial)"}, "its own level of trial"),

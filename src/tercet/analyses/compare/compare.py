@@ -249,7 +249,11 @@ class FitComparison(Comparison):
                 "For the Bayes factors, each covariate has the default prior that it has in the "
                 "model with all the terms."
             )
-        notes += [f"LOO leaves out {left_out(m)}." for m in models if m.covariances]
+        notes += [
+            f"LOO leaves out {left_out(m)}."
+            for m in models
+            if m.covariances and not m.known_variance
+        ]
         return list(dict.fromkeys([*notes, *self._loo_notes()]))
 
     @lazy

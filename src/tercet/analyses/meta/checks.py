@@ -11,6 +11,7 @@ from scipy.special import stdtr
 
 from tercet.arrays import Array
 from tercet.errors import InputError
+from tercet.language.expressions import spell
 from tercet.regression.answers.fitted import FittedModel, fitted_to
 from tercet.regression.checking.check import check_sections, check_table
 from tercet.regression.checking.checks import (
@@ -21,6 +22,7 @@ from tercet.regression.checking.checks import (
     anderson_darling,
     as_finding,
 )
+from tercet.regression.checking.loo import Loo, LooRecord
 from tercet.regression.doubts.formulas import adding
 from tercet.regression.likelihood.gaussian import GaussianProblem
 from tercet.render.document import Document, Paragraph, Section
@@ -100,7 +102,8 @@ class MetaCheck(Plotted, Portable):
         model = self._model
         if model.n < _FEWEST:
             return Outcome()
-        formula = adding(model.frame, f"sqrt({model.asked.variance})")
+        text = str(model.asked.variance)
+        formula = adding(model.frame, f"sqrt({spell(text) if text in model.table.names else text})")
         try:
             wider = fitted_to(replace(model.asked, formula=formula, priors=None), model.table)
         except InputError:
@@ -134,6 +137,15 @@ class MetaCheck(Plotted, Portable):
     @lazy
     def findings(self) -> list[Finding]:
         return [as_finding(*pair) for pair in self._outcomes.items() if pair[1].problem]
+
+    @lazy
+    def left_out(self) -> Loo:
+        return Loo(self.workspace)
+
+    @property
+    def loo(self) -> LooRecord:
+        """Its numbers are NaN."""
+        return self.left_out.record
 
     @lazy
     def record(self) -> MetaCheckRecord:

@@ -11,6 +11,8 @@ from scipy.special import gammaln
 from tercet.arrays import Array, Indices, Mask
 from tercet.design.named_columns import read_columns
 from tercet.errors import InputError
+from tercet.inputs.columns.cells import MISSING_AMONG_LABELS
+from tercet.inputs.columns.numerals import is_numeral
 from tercet.inputs.columns.table import Numbers, Table
 from tercet.inputs.tables.reading import read_table
 from tercet.messages import counted
@@ -113,7 +115,9 @@ def _as_frame(table: Table) -> pd.DataFrame:
     words, columns = table.words(), dict[str, Any]()
     for name in table.names:
         columns[name] = cells = table.cells(name)
-        is_label = name in words or any(x[:1] == "0" and x[1:2].isdigit() for x in cells)
+        said = set(words.get(name, ())) - MISSING_AMONG_LABELS - {""}
+        is_code = any(x[:1] == "0" and x[1:2].isdigit() for x in cells)
+        is_label = is_code or not all(map(is_numeral, said))
         if not is_label and isinstance(column := table.column(name), Numbers):
             is_whole = (column.values % 1 == 0).all() and np.abs(column.values).max() < 1e15
             columns[name] = column.values.astype(int) if is_whole else column.values

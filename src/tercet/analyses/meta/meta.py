@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -15,6 +16,7 @@ from tercet.numerics.threads import serial_blas
 from tercet.options.declared import takes
 from tercet.options.figures import FigureOptions, LegendOptions
 from tercet.options.meta import MetaOptions
+from tercet.options.quantities import chosen_from
 from tercet.regression.answers.description import describe_model
 from tercet.regression.answers.fitted import FittedModel, fitted_to
 from tercet.regression.fit import Fit
@@ -54,7 +56,7 @@ class Meta(Fit):
 
     @lazy
     def prediction_interval(self) -> pd.Series | None:
-        """For the true effect in a new study. None with moderators, where `predict` serves."""
+        """For the true effect in a new study. With moderators it is None: use `predict`."""
         fitted = self.fitted_model
         return pooled.prediction_interval(fitted) if pooled.is_pooled(fitted.model) else None
 
@@ -75,6 +77,8 @@ class Meta(Fit):
 
     def _story(self, record: Result, in_a_paper: bool) -> Story:
         said = words.sentences_of(self.record, self.i_squared, self.prediction_interval, in_a_paper)
+        if not in_a_paper:
+            said = chain(said, words.too_alike(self.q))
         return words.story_of(self.fitted_model.model, record, tuple(said))
 
     def _own_document(self, record: Result) -> Document:
@@ -104,9 +108,11 @@ class Meta(Fit):
     def plate(self, options: LegendOptions) -> Plate:
         """A forest plot or, with `across`, the effects against that moderator."""
         if options.across is not None:
+            if pooled.is_pooled(self.fitted_model.model):
+                raise InputError(f"The model has no moderator to draw. Add {options.across} to it.")
             return super().plate(options)
-        if options.split is not None or options.error is not None or options.log is not None:
-            raise InputError("A forest plot takes no split, error or log. Leave them out.")
+        if options.split or options.error or options.log or options.order:
+            raise InputError("A forest plot takes no split, error, log or order. Leave them out.")
         followed = self.safer()
         with followed.workspace.working(), quietly():
             panel = panel_of(followed, followed.prediction_interval, Forest)
@@ -122,6 +128,9 @@ class Meta(Fit):
 
     def plot(self, kind: str = "forest", *names: str, steps: int | None = None) -> "Figure":
         """The "forest" or "funnel" plot, or any of a fit's."""
+        from tercet.regression.post.fit_plots import KINDS
+
+        kind = chosen_from("plot", kind, ("forest", "funnel", *KINDS))
         if kind == "forest" or (kind == "data" and pooled.is_pooled(self.fitted_model.model)):
             return self.figure()
         if kind == "funnel":

@@ -53,13 +53,15 @@ def i_squared(fitted: FittedModel) -> pd.DataFrame:
 
 
 def prediction_interval(fitted: FittedModel) -> pd.Series:
-    """On the overall effect's df (Higgins, Thompson and Spiegelhalter 2009, as in metafor)."""
+    """With a t quantile for each part (after Higgins, Thompson and Spiegelhalter 2009)."""
     model, level = fitted.model, fitted.model.asked.level
     means = fitted.posterior.draws["Intercept"].ravel()
     spreads = np.sqrt(_between(model, fitted.posterior.drawn.sample.scales()[0])["total"])
     new = means + spreads * stream(model.asked.seed, "new study").standard_normal((8, len(means)))
     value, error, df, *_ = fitted.tests.contrast(model.estimable["Intercept"])
     [between] = _between(model, fitted.tests.estimate.factor[None])["total"]
-    reach = stdtrit(df, (1 + level) / 2) * math.sqrt(error**2 + between)
+    # A tree can leave the mean with fewer df than the spread about it has.
+    spare = min([model.n - 1, *(each.spare for each in fitted.tests.units.strata)])
+    reach = np.hypot(*stdtrit([df, spare], (1 + level) / 2) * [error, math.sqrt(between)])
     credible = np.quantile(new, central_chances(level))
     return pd.Series([value, value - reach, value + reach, *credible], _COLUMNS)

@@ -44,7 +44,7 @@ def story_of(model: Model, record: Result, sentences: tuple[str, ...]) -> Story:
 
 def methods_of(model: Model, record: Result) -> Iterator[str]:
     sources = [f"the {each}" for each in _levels(model)]
-    sources += [f"the {record.model.tree}"] if record.model.tree else []
+    sources += ["species according to their phylogeny"] if record.model.tree else []
     varied = listed([*sources, f"the {counted(model.n, 'effect size')}"])
     yield f"Sampling variances were taken as known, and true effects varied between {varied}."
     if not is_pooled(model):
@@ -53,6 +53,15 @@ def methods_of(model: Model, record: Result) -> Iterator[str]:
             f"The moderators were {moderators}."
             if model.terms[1:]
             else f"The moderator was {moderators}."
+        )
+
+
+def too_alike(q: pd.Series) -> Iterator[str]:
+    if q["p"] > 0.99:
+        yield (
+            f"The rows agree better than their variances allow (Q = {q['statistic']:.2g} on "
+            f"{q['df']:g} df), which can make the confidence intervals too narrow. Check that the "
+            "variances are squared standard errors, and that no result is entered twice."
         )
 
 

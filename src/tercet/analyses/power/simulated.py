@@ -190,6 +190,8 @@ def simulated_power(
 ) -> SimulatedPower:
     check_simulable(fitted)
     model = fitted.model
+    if model.known_variance:
+        raise InputError("Power is not offered for a meta-analysis. Try its simulate().")
     repeats, term, groups = int(options.repeats), options.term, options.groups
     affordable = repeats if batch_route(model) else min(repeats, SLOW_BAYES_REPEATS)
     bayes_repeats = int(options.bayes_repeats or affordable)

@@ -81,6 +81,8 @@ class Loo:
         elif model.family.partial:
             note = "A partial likelihood predicts no single row, so there is no LOO."
             notes.append(Code.NO_ANSWER.note(note))
+        elif model.known_variance:
+            notes.append(Code.NO_ANSWER.note("LOO is not offered for a meta-analysis."))
         else:
             if model.n > MOST_ROWS:
                 rows = np.sort(stream(0, "loo rows").choice(model.n, MOST_ROWS, replace=False))

@@ -56,10 +56,6 @@ def _stacked(tables: dict[str, pd.DataFrame], columns: list[str]) -> pd.DataFram
     return pd.DataFrame(values, index=index, columns=columns)
 
 
-def _is_effect(name: str) -> bool:
-    return not (name.rpartition(":")[2] == "Intercept" or name.startswith("threshold["))
-
-
 def _moved(table: pd.DataFrame) -> bool:
     """Under separation the interval grows with the prior, and so hides how far the median moves."""
     widths, shifts = table["upper"] - table["lower"], table["median"] - table["median"][1.0]
@@ -95,6 +91,11 @@ class Sensitivity(Plotted, Portable):
             self._why_not = "Flat priors have no scale to vary."
         elif not (model.terms or any(side.terms for side in model.sides)):
             self._why_not = "The model has no effects, so there are no priors on them to vary."
+
+    def _is_effect(self, name: str) -> bool:
+        if any(name in term.column_names for term in self._fitted.model.terms):
+            return True
+        return not (name.rpartition(":")[2] == "Intercept" or name.startswith("threshold["))
 
     @cached_property
     def _scaled(self) -> list[FitPosterior]:
@@ -142,7 +143,7 @@ class Sensitivity(Plotted, Portable):
             for name, table in self._terms.items()
             if table["log_bf"].notna().all()
         }
-        effects = {n: t for n, t in self._coefficients.items() if _is_effect(n)}
+        effects = {n: t for n, t in self._coefficients.items() if self._is_effect(n)}
         moved = tuple(name for name, table in effects.items() if _moved(table))
         steady = all(len(set(each)) == 1 for each in conclusions.values())
         notes = [self._why_not]
@@ -168,7 +169,7 @@ class Sensitivity(Plotted, Portable):
         # What depends on the prior comes first, where there is no room for all.
         terms = sorted(record.conclusions, key=lambda name: len(set(record.conclusions[name])) == 1)
         effects = sorted(
-            filter(_is_effect, record.coefficients), key=lambda n: n not in record.moved
+            filter(self._is_effect, record.coefficients), key=lambda n: n not in record.moved
         )
         factors = {name: record.terms[name] for name in terms[:MOST_PANELS]}
         estimates = {name: record.coefficients[name] for name in effects[:MOST_PANELS]}

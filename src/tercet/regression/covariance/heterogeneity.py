@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tercet.arrays import Array
 from tercet.design.terms import Factor
 from tercet.regression.covariance.correlated import Correlated
 
@@ -18,10 +19,14 @@ class Heterogeneity(Correlated):
         ones = {"columns": np.ones((1, rows)), "to_printed": np.ones((1, 1))}
         return cls(name=TERM, grouping=each, effect_names=["1"], parts=(1,), **ones)
 
+    def units(self) -> list[tuple[Factor, Array]]:
+        """None: a row's own effect is like its noise, and no level above it."""
+        return []
+
     def edge_note(self, name: str, value: float) -> str | None:
         if value:
             return None
         return (
-            "The maximum-likelihood estimate of tau is zero: the rows differ no more than their "
-            "sampling errors explain. Its intervals show how large it could still be."
+            "The maximum-likelihood estimate of tau is zero. That does not show that the rows "
+            "share one true effect: its intervals say how large it could still be."
         )

@@ -247,7 +247,8 @@ class CoefficientPriors:
         for j in (j for j in range(len(printed)) if names[printed[j]] in stated):
             name = names[printed[j]]
             rows.append(functions[j : j + 1])
-            prior = stated[name] if name == "Intercept" else _widened(stated[name], self.scale)
+            is_effect = owners[printed[j]] != "Intercept"
+            prior = _widened(stated[name], self.scale) if is_effect else stated[name]
             blocks.append(PriorBlock(name, 1, prior, 1 / lengths[j], stated=True))
         for block in defaults:
             own, first = slice(first, first + block.size), first + block.size

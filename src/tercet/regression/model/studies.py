@@ -24,10 +24,16 @@ _SOURCE = re.compile(
     r"|experiment|source)[\W_]*(id|no|number|name|code|year)?",
     re.IGNORECASE,
 )
+_STANDARD_ERROR = re.compile(r"s\.?[ed]\.?[im]?|st(d|andard)[\W_]*err(or)?", re.IGNORECASE)
 _INVERSE_VARIANCE = re.compile(r"1\s*/\s*\(?(vi?|var\w*|sei?\s*(\^|\*\*)\s*2)\)?", re.IGNORECASE)
 
 
 def read_variances(text: str, table: Table) -> NamedColumns:
+    if _STANDARD_ERROR.fullmatch(text.strip()):
+        raise InputError(
+            f"{text} is named as a standard error or SD, and not as a variance. For a standard "
+            f'error give "{spell(text.strip())}^2", and otherwise rename the column.'
+        )
     found = read_columns(table, numbers=[text])
     [values] = found.numbers
     if (bad := np.flatnonzero(values <= 0)).size:

@@ -290,7 +290,8 @@ class FitFigure:
 
     def _tests(self, views: Sequence[View]) -> Iterator[str]:
         judged, model = self._judged, describe_model(self._judged.fitted_model.model)
-        yield f"Estimates and tests are from {model_in_brief(model)}."
+        kind = "a meta-regression" if self._model.known_variance else model_in_brief(model)
+        yield f"Estimates and tests are from {kind}."
         if judged is not self._fit:
             yield "The control is a constant, and so the other groups were tested against it."
         if model.zi:

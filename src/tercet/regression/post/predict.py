@@ -259,6 +259,8 @@ def predict(fitted: FittedModel, new: Any, kind: str, group: str) -> pd.DataFram
     rows, size = _chosen_rows(model, new, group, kind == "observation"), None
     if kind == "observation":  # A new one has the mean weight, or is one trial.
         size = model.row_sizes if new is None else np.ones(len(rows.offset))
+        if model.known_variance:  # The true effect of a new study, without sampling error.
+            size = np.full(len(rows.offset), 1e30)
     columns = [*COLUMNS, *(f"P({category})" for category in model.response.categories)]
     found = np.full((len(columns), len(rows.offset)), np.nan)
     if found.size:

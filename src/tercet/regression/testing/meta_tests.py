@@ -54,7 +54,9 @@ class MetaTests(GaussianTests):
         rows = np.full(len(contrasts), float(self.problem.count))
         if self.has_one_level:
             return rows
-        return np.min([rows, super().degrees(contrasts), self.units.degrees(contrasts)], axis=0)
+        each = [rows, super().degrees(contrasts), self.units.degrees(contrasts)]
+        # A scaled chi-square for a sum of them has at least the df of its least part.
+        return np.maximum(np.min(each, axis=0), 1)
 
     def _test(
         self,
@@ -67,7 +69,7 @@ class MetaTests(GaussianTests):
         if not len(contrasts) or not self.estimate.converged:
             return TestRow(df=plain.df, df_error=plain.df_error)
         parts = np.linalg.eigh(contrasts @ self.covariance @ contrasts.T)[1].T @ contrasts
-        df_error = min(combined(self.degrees(parts)), self.units.degrees(contrasts).min())
+        df_error = min(max(combined(self.degrees(parts)), 1), self.units.degrees(contrasts).min())
         values = contrasts @ (self.estimate.coefficients - shift)
         return judged(wald_f(contrasts, values, self.covariance), Fisher(plain.df, df_error), plain)
 
@@ -91,6 +93,7 @@ class MetaTests(GaussianTests):
         return ends[0], ends[1]
 
     def scales(self) -> dict[str, tuple[float, Interval]]:
-        if self.has_one_level and self.estimate.converged:
-            return {TAU: (float(self.estimate.factor[0, 0]), self._q_profile())}
+        # Where the rows agree too well for any tau, Q's interval is empty.
+        if self.has_one_level and self.estimate.converged and (ends := self._q_profile())[1]:
+            return {TAU: (float(self.estimate.factor[0, 0]), ends)}
         return super().scales()

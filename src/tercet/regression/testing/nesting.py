@@ -1,5 +1,6 @@
 """Whether one fitted model lies inside another, and the test between them if so."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -37,6 +38,7 @@ def _same_distribution(small: Model, large: Model) -> bool:
     nested = first == second or (type(first) is second.limit and first.link == second.link)
     sizes = [model.response.size / model.response.size.mean() for model in (small, large)]
     same_data = np.allclose(*sizes) and np.array_equal(small.response.y, large.response.y)
+    same_data = same_data and math.isclose(small.known_variance, large.known_variance)
     return nested and same_data and small.inflated == large.inflated
 
 
