@@ -24,6 +24,7 @@ FUNCTIONS = {
     "power": [tc.fit, tc.power],
     "pic": [tc.independent_contrasts],
     "bayes": [tc.bayes_rule],
+    "effect-sizes": [tc.effect_sizes],
 }
 WITHOUT_A_COMMAND = {"p_adjust", "read_table", "read_tree"}  # They are no analyses.
 
@@ -36,10 +37,11 @@ OUTPUTS |= {"figure", "legend", "full", *(each.name for each, _ in LegendOptions
 # In Python these belong to read_table.
 READING = set(inspect.signature(tc.read_table).parameters) - {"data"}
 # Each says in words what Python says with an object: a dict, a tree already read, an executor.
-COMPANIONS = {"priors": "prior", "tree": "tree_index", "executor": "scheduler"}
+COMPANIONS = {"priors": ["prior"], "tree": ["tree_index", "grafen"], "executor": ["scheduler"]}
 ONLY_ON_THE_COMMAND_LINE = {
     "curve": {"check"},
     "fit": {"groups", "check", "sensitivity"},  # Methods of a fit.
+    "meta": {"groups", "check", "sensitivity"},
     "compare": {"criterion"},  # Of tc.compare, as the rest are of tc.fit.
     "anova": {"contrasts", "control", "adjust"},  # A method of the test, and its options.
     "ranktest": {"contrasts", "control", "adjust"},
@@ -81,7 +83,7 @@ def test_every_option_has_one_name_in_both_places(command):
     in_python = set(parameters_of(command))
     typed = {typed_name(parameter) for parameter in tercet.get_command(None, command).params}
     assert in_python - typed - ONLY_IN_PYTHON == TYPED_AS_ANOTHER.get(command, set())
-    companions = {COMPANIONS[name] for name in in_python & COMPANIONS.keys()}
+    companions = {each for name in in_python for each in COMPANIONS.get(name, ())}
     expected = companions | ONLY_ON_THE_COMMAND_LINE.get(command, set())
     assert typed - in_python - OUTPUTS - READING == expected
     assert typed >= READING or command == "diagnostic"  # It reads no table.

@@ -29,6 +29,7 @@ COMMANDS = [
     "describe iris.csv",
     'survival gehan.csv "Surv(weeks, relapsed) ~ treatment"',
     'curve ryegrass.csv "rootl ~ conc"',
+    'meta bcg_effects.csv "yi ~ 1"',
     'roc pima.csv "diabetes ~ glucose"',
     'ttest birthwt.csv "bwt ~ smoke"',
     'anova iris.csv "Sepal.Width ~ Species"',
@@ -58,7 +59,8 @@ def many_levels():
 
 
 def test_the_commands_here_are_all_of_them():
-    assert {line.split()[0] for line in COMMANDS} == set(tercet.list_commands(None))
+    analyses = set(tercet.list_commands(None)) - {"effect-sizes"}  # It only adds columns.
+    assert {line.split()[0] for line in COMMANDS} == analyses
 
 
 @pytest.mark.parametrize("line", COMMANDS, ids=lambda line: line.split()[0])
