@@ -127,6 +127,12 @@ def test_one_study_with_two_rows_leaves_the_others_their_df():
     assert 8 < found.frequentist.coefficients.loc["Intercept", "df"] <= 11
 
 
+def test_papers_that_agree_still_have_a_test():
+    data = {"paper": np.repeat(range(5), 4), "yi": np.tile([0.1, 0.2, 0.3, 0.2], 5)}
+    row = tc.meta("yi ~ (1|paper)", data | {"vi": [0.05] * 20}).frequentist.coefficients.iloc[0]
+    assert [row["se"], row["df"]] == pytest.approx([0.05, 4], rel=1e-3)
+
+
 def test_sensitivity_scales_a_stated_prior_of_the_overall_effect():
     scaled = tc.meta("yi ~ 1", BCG, priors={"overall": "normal(0, 0.1)"}).sensitivity()
     wider = tc.meta("yi ~ 1", BCG, priors={"overall": "normal(0, 0.4)"}).bayes.terms.loc["overall"]

@@ -64,7 +64,9 @@ class WaldReferences:
         found, weight = self._satterthwaite.degrees(contrasts), self._clearance
         if weight == 1:
             return found
-        return weight * found + (1 - weight) * self._kenward_roger.degrees(contrasts)
+        expected = self._kenward_roger.degrees(contrasts)
+        # Without a sigma to estimate, Satterthwaite's can be infinite at zero.
+        return weight * found + (1 - weight) * expected if weight else expected
 
     @cached_property
     def _at_arbitrary_variances(self) -> list[KenwardRoger]:
