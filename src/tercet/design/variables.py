@@ -286,8 +286,6 @@ class Variables(Evaluator):
         )
         if node.function in places:
             return InputError(f"{node.text} can only be used {places[node.function]}.")
-        if node.function in ("Error", "cluster", "frailty"):
-            return InputError(f"In place of {node.text}, add a group term such as (1|subject).")
         known = {
             *FUNCTIONS,
             *SIGNATURES,

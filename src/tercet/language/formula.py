@@ -27,18 +27,14 @@ from tercet.language.expressions import (
     spell,
     walk,
 )
+from tercet.language.foreign import ADVICE
 
 MAX_TERMS = 2000
 _MAX_PRODUCTS = 100 * MAX_TERMS  # Before repeats are merged; bounds the time to refuse.
 _BARS = ("|", "||")
 
 STRUCTURES = ("ar1", "unstructured")  # Each makes a series, as in ar1(time | g).
-# By their names in lower case, and by those of nlme and glmmTMB.
-_STRUCTURE_MEANT = {name: name for name in STRUCTURES} | {"corar1": "ar1", "corcar1": "ar1"}
-_STRUCTURE_MEANT |= {"us": "unstructured", "corsymm": "unstructured"}
-_CALL_OF_STRUCTURE = re.compile(
-    rf"{IN_QUOTES}|(?<!{NAME_CHARACTER})((?ai:{'|'.join(_STRUCTURE_MEANT)}))\s*\("
-)
+_FOREIGN_CALL = re.compile(rf"{IN_QUOTES}|(?<!{NAME_CHARACTER})((?ai:{'|'.join(ADVICE)}))\s*\(")
 
 Product: TypeAlias = tuple[Node, ...]  # A term's variables, in order of first mention.
 
@@ -141,12 +137,9 @@ def _check_text(text: str) -> None:
     """For what would not parse, such as corAR1(form = ~ time | g), and has better advice."""
     if text.lstrip().startswith("~"):
         raise InputError(f"The formula needs a response before the ~, as in: y {text.strip()}")
-    for typed in _CALL_OF_STRUCTURE.findall(text, 0, MAX_LENGTH):
+    for typed in _FOREIGN_CALL.findall(text, 0, MAX_LENGTH):
         if typed and typed not in STRUCTURES:
-            raise InputError(
-                f"There is no term {typed}(). Write {_STRUCTURE_MEANT[typed.lower()]}(time | g), "
-                "with the column of times before the | and the column of groups after it."
-            )
+            raise InputError(f"{typed}() is not supported. {ADVICE[typed.lower()]}")
 
 
 def _stands_apart(node: Node) -> bool:
