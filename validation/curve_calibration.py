@@ -12,7 +12,7 @@ import numpy as np
 from curve_plates import CASES, plate
 from grid import FALSE_ALARM
 from model_probabilities import p_calibrated
-from posterior_ranks import KEPT, p_uniform
+from posterior_ranks import p_uniform, rank_of
 from study import Row, generator
 
 import tercet as tc
@@ -93,9 +93,7 @@ def measure(case, number):
     options |= {"by": "drug", "shared": shared, "family": case.family, "priors": priors}
     bayes, ranks = tc.curve(formula, data, seed=number, **options).bayes, {}
     for name, value in truth.items() if differs else ():
-        draws = bayes.draws[name].ravel()
-        below = draws[np.linspace(0, draws.size - 1, KEPT).astype(int)] < value
-        ranks[name] = (below.sum() + rng.random()) / (KEPT + 1)
+        ranks[name] = rank_of(value, bayes.draws[name], rng)
     return ranks, (bayes.terms.loc["ec50", "log_bf"], differs)
 
 

@@ -25,6 +25,15 @@ LEAST_ESS, MOST_RHAT = 1000, 1.01
 AGREEMENT = "agreement with the data"
 
 
+def thinned(draws):
+    return draws.ravel()[np.linspace(0, draws.size - 1, KEPT).astype(int)]
+
+
+def rank_of(truth, draws, rng):
+    """Uniform from 0 to 1, if the truth is like one more of the draws."""
+    return ((thinned(draws) < truth).sum() + rng.random()) / (KEPT + 1)
+
+
 def measure(cell, rng, seed):
     """The share of the draws that are below each true value."""
     simulated = Experiment(cell.family, cell.column, TERMS, rng).usable()
@@ -32,15 +41,12 @@ def measure(cell, rng, seed):
     table = bayes.coefficients
     if not ((table["ess"] >= LEAST_ESS) & (table["rhat"] < MOST_RHAT)).all():
         raise UnconvergedError(f"ESS {table['ess'].min():.0f}, R-hat {table['rhat'].max():.3f}")
-    gaps = {}
-    for name, draws in bayes.draws.items():
-        kept = np.linspace(0, draws.size - 1, KEPT).astype(int)
-        gaps[name] = draws.ravel()[kept] - simulated.truth[name]
+    gaps = {name: thinned(draws) - simulated.truth[name] for name, draws in bayes.draws.items()}
     data = simulated.arguments["data"]
     order = stats.zscore(stats.rankdata(data["y"]))
     columns = {name: x for term in TERMS for name, x in as_printed(data[term]).items()}
     gaps[AGREEMENT] = sum(gaps[name] * (x @ order) for name, x in columns.items())
-    return {name: ((gap < 0).sum() + rng.random()) / (KEPT + 1) for name, gap in gaps.items()}
+    return {name: rank_of(0, gap, rng) for name, gap in gaps.items()}
 
 
 def p_uniform(results):

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from grid import FALSE_ALARM
 from model_probabilities import p_calibrated
-from posterior_ranks import KEPT, p_uniform
+from posterior_ranks import p_uniform, rank_of
 from rates import LOWEST, counts_of, measure, p_values
 from study import Row, generator
 
@@ -71,9 +71,7 @@ def _calibrated(number):
     bayes, ranks = _fit("60 young", sd, effect, rng, number, sigma, priors=priors).bayes, {}
     truth = {"x": effect, "heritability": sd**2 / (sigma**2 + sd**2)}
     for name, value in truth.items() if has_effect else ():
-        draws = bayes.draws[name].ravel()
-        below = draws[np.linspace(0, draws.size - 1, KEPT).astype(int)] < value
-        ranks[name] = (below.sum() + rng.random()) / (KEPT + 1)
+        ranks[name] = rank_of(value, bayes.draws[name], rng)
     return ranks, (bayes.terms.loc["x", "log_bf"], has_effect)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from definition import Definition, draw_standard
 from grid import Cell, UnconvergedError, grid_rows, run_cells
 from model_probabilities import p_calibrated
-from posterior_ranks import KEPT, LEAST_ESS, MOST_RHAT, p_uniform
+from posterior_ranks import LEAST_ESS, MOST_RHAT, p_uniform, rank_of
 
 import tercet as tc
 
@@ -57,8 +57,7 @@ def measure(cell, rng, seed):
         row = bayes.coefficients.loc[name]
         if not (row["ess"] >= LEAST_ESS and row["rhat"] < MOST_RHAT):
             raise UnconvergedError(f"{name}: ESS {row['ess']:.0f}, R-hat {row['rhat']:.3f}")
-        kept = draws.ravel()[np.linspace(0, draws.size - 1, KEPT).astype(int)]
-        ranks[name] = ((kept < truth[name]).sum() + rng.random()) / (KEPT + 1)
+        ranks[name] = rank_of(truth[name], draws, rng)
     return bayes.terms["log_bf"]["f"], present, ranks
 
 

@@ -267,12 +267,17 @@ def test_a_vehicle_is_told_to_be_a_dose_of_zero():
         tc.curve("y ~ dose", table)
 
 
-def test_a_shift_in_every_experiment_is_not_lost_between_experiments():
-    table = pd.concat(
+def experiments(shifts):
+    """Each has an EC50 for WT, and a multiple of that for KO."""
+    return pd.concat(
         plate(100, 0, base * shift, seed).assign(experiment=k, drug=drug)
-        for k, (base, ratio) in enumerate([(0.1, 1.6), (0.4, 2.5), (1.2, 3.5), (0.2, 5)])
+        for k, (base, ratio) in enumerate(shifts)
         for seed, drug, shift in [(k, "WT", 1), (k + 9, "KO", ratio)]
     )
+
+
+def test_a_shift_in_every_experiment_is_not_lost_between_experiments():
+    table = experiments([(0.1, 1.6), (0.4, 2.5), (1.2, 3.5), (0.2, 5)])
     found = tc.curve("y ~ dose", table, by="drug", group="experiment", shared="lower,upper,slope")
     assert found.verdicts["finding"]["ec50"] == "effect"
     paired = tc.curve(
@@ -284,11 +289,7 @@ def test_a_shift_in_every_experiment_is_not_lost_between_experiments():
 
 @pytest.mark.slow
 def test_a_shift_in_one_experiment_is_no_finding():
-    table = pd.concat(
-        plate(100, 0, base * shift, seed).assign(experiment=k, drug=drug)
-        for k, (base, ratio) in enumerate([(0.3, 0.8), (0.4, 6), (1.2, 1.1), (0.2, 1.2)])
-        for seed, drug, shift in [(k, "WT", 1), (k + 9, "KO", ratio)]
-    )
+    table = experiments([(0.3, 0.8), (0.4, 6), (1.2, 1.1), (0.2, 1.2)])
     found = tc.curve("y ~ dose", table, by="drug", group="experiment", shared="lower,upper,slope")
     assert found.frequentist.terms.loc["ec50", "p"] < 0.001
     assert list(found.verdicts.loc["ec50"]) == [

@@ -1,7 +1,6 @@
 """Whether a curve suits its data. A finding needs a small p and a departure that matters."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -15,21 +14,18 @@ from tercet.arrays import Array, Indices
 from tercet.design.design import orthonormalise
 from tercet.messages import Code
 from tercet.numerics.streams import stream
-from tercet.regression.checking.check import check_sections, check_table
+from tercet.regression.checking.check import PlainCheck
 from tercet.regression.checking.checks import (
     FINDING,
     LEAST_DF,
     MEASURES,
     SERIOUS,
-    Finding,
     Outcome,
     anderson_darling,
     as_finding,
     thirds,
 )
-from tercet.render.document import Document, Paragraph, Section
-from tercet.results.shown import Plotted
-from tercet.results.working import Portable, lazy
+from tercet.results.working import lazy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -188,13 +184,11 @@ def serious_notes(fitted: FittedCurve) -> list[str]:
     return [Code.MISFIT.note(str(as_finding(name, each))) for name, each in found if each.serious]
 
 
-@dataclass(frozen=True, slots=True)
-class CurveCheckRecord:
-    table: pd.DataFrame
-    findings: tuple[Finding, ...]
+class CurveCheck(PlainCheck):
+    workspace: FittedCurve
+    _measures = _MEASURES
+    _if_none = "There are too few spare rows for any check."
 
-
-class CurveCheck(Plotted, Portable):
     def __init__(self, fitted: FittedCurve) -> None:
         self.workspace = fitted
 
@@ -202,16 +196,8 @@ class CurveCheck(Plotted, Portable):
     def _checks(self) -> Checks:
         return Checks(self.workspace)
 
-    @lazy
-    def table(self) -> pd.DataFrame:
-        """A row per check: what it would `measure`, its `value`, `p` and `result`."""
-        return check_table(self._checks.outcomes(), _MEASURES)
-
-    @lazy
-    def findings(self) -> list[Finding]:
-        """What looks wrong and what to try, the serious first."""
-        found = [as_finding(*pair) for pair in self._checks.outcomes().items() if pair[1].problem]
-        return sorted(found, key=lambda finding: not finding.serious)
+    def _run(self) -> dict[str, Outcome]:
+        return self._checks.outcomes()
 
     @lazy
     def residuals(self) -> pd.DataFrame:
@@ -221,15 +207,6 @@ class CurveCheck(Plotted, Portable):
         return pd.DataFrame(
             np.transpose(found), own.rows.frame.rows, ["fitted", "normal", "leverage", "cook"]
         )
-
-    @lazy
-    def record(self) -> CurveCheckRecord:
-        return CurveCheckRecord(self.table, tuple(self.findings))
-
-    def document(self) -> Document:
-        return check_sections(self.table, self.findings) or [
-            Section("Model checks", [Paragraph("There are too few spare rows for any check.")])
-        ]
 
     def plot(self) -> "Figure":
         """Residuals against the normal and the fit, influence, and the posterior predictive."""

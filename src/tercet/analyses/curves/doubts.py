@@ -15,9 +15,8 @@ from tercet.analyses.curves.model import Model
 from tercet.analyses.curves.testing import is_between
 from tercet.arrays import Array
 from tercet.design.design import orthonormalise
-from tercet.design.levels import combine, without_unused
+from tercet.design.levels import combine
 from tercet.design.terms import Factor, Term, constant_within
-from tercet.inputs.columns.columns import Labels
 from tercet.language.expressions import spell
 from tercet.regression.doubts.assumptions import (
     EQUAL_VARIANCES,
@@ -28,7 +27,7 @@ from tercet.regression.doubts.assumptions import (
 )
 from tercet.regression.doubts.robust import Robust
 from tercet.regression.doubts.screens import whiten
-from tercet.regression.model.replication import left_out_units, lone_unit
+from tercet.regression.model.replication import left_out_units, lone_unit, named_units
 from tercet.results.trial import BLIND, Doubt, Screened, Wider
 
 Change = dict[str, Any]  # Of options.
@@ -61,13 +60,9 @@ def unused_units(model: Model) -> list[Factor]:
         return constant_within(unit.codes, Factor("", places, ("",) * (places.max() + 1)))
 
     found = {unit.name: unit for unit in left_out_units(frame, rows.table, is_absorbed)}
-    for name in filter(_RUN.fullmatch, set(rows.table.names) - {*frame.columns, *found}):
-        labels = rows.table.labels(name)
-        if (codes := labels.codes[frame.rows]).min() >= 0:
-            used = without_unused(Labels(codes, labels.levels))
-            unit = Factor(name, used.codes, used.levels)
-            if 3 <= len(unit.levels) <= rows.n / 2 and not is_absorbed(unit):
-                found[name] = unit
+    for unit in named_units(_RUN, frame, rows.table):
+        if 3 <= len(unit.levels) <= rows.n / 2 and not is_absorbed(unit):
+            found.setdefault(unit.name, unit)
     return sorted(found.values(), key=lambda unit: (len(unit.levels), unit.name))
 
 

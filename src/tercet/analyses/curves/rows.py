@@ -13,11 +13,12 @@ from tercet.design.arguments import names_in
 from tercet.design.baselines import control_among
 from tercet.design.build_frame import build_frame
 from tercet.design.frame import Frame
-from tercet.design.levels import combine
+from tercet.design.levels import combine, without_unused
 from tercet.design.named_columns import read_columns
 from tercet.design.spelling import read_formula
 from tercet.design.terms import Factor
 from tercet.errors import InputError
+from tercet.inputs.columns.columns import Labels
 from tercet.inputs.columns.numerals import is_numeral
 from tercet.inputs.columns.table import Table
 from tercet.language.expressions import Name, Node, is_call, spell
@@ -219,5 +220,5 @@ def read_rows(
 
 
 def _on(factor: Factor, kept: Array) -> Factor:
-    used, codes = np.unique(factor.codes[kept], return_inverse=True)
-    return Factor(factor.name, codes, tuple(factor.levels[j] for j in used))
+    used = without_unused(Labels(factor.codes[kept], factor.levels))
+    return Factor(factor.name, used.codes, used.levels)

@@ -1,33 +1,28 @@
 """Whether the effects suit their model: their shape, any outlier, and small-study effects."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from scipy.special import stdtr
 
 from tercet.arrays import Array
 from tercet.errors import InputError
 from tercet.language.expressions import spell
 from tercet.regression.answers.fitted import FittedModel, fitted_to
-from tercet.regression.checking.check import check_sections, check_table
+from tercet.regression.checking.check import PlainCheck
 from tercet.regression.checking.checks import (
     FINDING,
     MEASURES,
-    Finding,
     Outcome,
     anderson_darling,
-    as_finding,
 )
 from tercet.regression.checking.loo import Loo, LooRecord
 from tercet.regression.doubts.formulas import adding
 from tercet.regression.likelihood.gaussian import GaussianProblem
-from tercet.render.document import Document, Paragraph, Section
-from tercet.results.shown import Plotted
-from tercet.results.working import Portable, lazy, quietly
+from tercet.results.working import lazy, quietly
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -42,13 +37,11 @@ _MEASURES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class MetaCheckRecord:
-    table: pd.DataFrame
-    findings: tuple[Finding, ...]
+class MetaCheck(PlainCheck):
+    workspace: FittedModel
+    _measures = _MEASURES
+    _if_none = "There are too few rows for any check."
 
-
-class MetaCheck(Plotted, Portable):
     def __init__(self, fitted: FittedModel, funnel: "Callable[[], Figure]") -> None:
         self.workspace, self._model, self._funnel = fitted, fitted.model, funnel
 
@@ -124,19 +117,9 @@ class MetaCheck(Plotted, Portable):
         )
         return Outcome(row.estimate, row.p, problem, advice)
 
-    @lazy
-    def _outcomes(self) -> dict[str, Outcome]:
+    def _run(self) -> dict[str, Outcome]:
         checks = self._distribution, self._outlier, self._small_studies
         return {name: check() for name, check in zip(_MEASURES, checks, strict=True)}
-
-    @lazy
-    def table(self) -> pd.DataFrame:
-        """A row per check: what it would `measure`, its `value`, `p` and `result`."""
-        return check_table(self._outcomes, _MEASURES)
-
-    @lazy
-    def findings(self) -> list[Finding]:
-        return [as_finding(*pair) for pair in self._outcomes.items() if pair[1].problem]
 
     @lazy
     def left_out(self) -> Loo:
@@ -146,15 +129,6 @@ class MetaCheck(Plotted, Portable):
     def loo(self) -> LooRecord:
         """Its numbers are NaN."""
         return self.left_out.record
-
-    @lazy
-    def record(self) -> MetaCheckRecord:
-        return MetaCheckRecord(self.table, tuple(self.findings))
-
-    def document(self) -> Document:
-        return check_sections(self.table, self.findings) or [
-            Section("Model checks", [Paragraph("There are too few rows for any check.")])
-        ]
 
     def plot(self) -> "Figure":
         """The funnel plot."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -43,12 +43,7 @@ def _result(found: Outcome) -> str:
     return "not applicable" if np.isnan(found.value) else "ok"
 
 
-def check_table(outcomes: dict[str, Outcome], measures: dict[str, str]) -> pd.DataFrame:
-    rows = [[measures[n], o.value, o.p, _result(o)] for n, o in outcomes.items()]
-    return pd.DataFrame(rows, index=list(measures), columns=["measure", "value", "p", "result"])
-
-
-def check_sections(table: pd.DataFrame, findings: Sequence[Finding]) -> Document:
+def _check_sections(table: pd.DataFrame, findings: Sequence[Finding]) -> Document:
     table = table[table["result"] != "not applicable"]
     shown = [
         columns.names_column("Check", table),
@@ -87,7 +82,55 @@ def _hazards_section(table: pd.DataFrame, concordance: float) -> Section:
     return Section("Proportional hazards (Grambsch and Therneau's test)", blocks)  # type: ignore[arg-type]
 
 
-class Check(Plotted, Portable):
+class Checklist(Plotted, Portable):
+    """A model's checks, as a table and as findings."""
+
+    workspace: Any
+    _measures: ClassVar[dict[str, str]]
+
+    def _run(self) -> dict[str, Outcome]:
+        raise NotImplementedError
+
+    @lazy
+    def _outcomes(self) -> dict[str, Outcome]:
+        return self._run()
+
+    @lazy
+    def table(self) -> pd.DataFrame:
+        """A row per check: what it would `measure`, its `value`, `p` and `result`."""
+        rows = [[self._measures[n], o.value, o.p, _result(o)] for n, o in self._outcomes.items()]
+        return pd.DataFrame(rows, list(self._measures), ["measure", "value", "p", "result"])
+
+    @lazy
+    def findings(self) -> list[Finding]:
+        """What looks wrong and what to try, the serious first."""
+        found = [as_finding(name, each) for name, each in self._outcomes.items() if each.problem]
+        return sorted(found, key=lambda finding: not finding.serious)
+
+
+@dataclass(frozen=True, slots=True)
+class PlainCheckRecord:
+    table: pd.DataFrame
+    findings: tuple[Finding, ...]
+
+
+class PlainCheck(Checklist):
+    """With nothing more to report than those."""
+
+    _if_none: ClassVar[str]
+
+    @lazy
+    def record(self) -> PlainCheckRecord:
+        return PlainCheckRecord(self.table, tuple(self.findings))
+
+    def document(self) -> Document:
+        none = Section("Model checks", [Paragraph(self._if_none)])
+        return _check_sections(self.table, self.findings) or [none]
+
+
+class Check(Checklist):
+    _measures = MEASURES
+
     def __init__(self, fitted: FittedModel) -> None:
         self._fitted = self.workspace = fitted
 
@@ -95,21 +138,9 @@ class Check(Plotted, Portable):
     def _checks(self) -> Checks:
         return Checks(self._fitted.fits)
 
-    @lazy
-    def _outcomes(self) -> dict[str, Outcome]:
+    def _run(self) -> dict[str, Outcome]:
         announce("Checking the model")
         return self._checks.outcomes()
-
-    @lazy
-    def table(self) -> pd.DataFrame:
-        """A row per check: what it would `measure`, its `value`, `p` and `result`."""
-        return check_table(self._outcomes, MEASURES)
-
-    @lazy
-    def findings(self) -> list[Finding]:
-        """What looks wrong and what to try, the serious first."""
-        found = [as_finding(name, each) for name, each in self._outcomes.items() if each.problem]
-        return sorted(found, key=lambda finding: not finding.serious)
 
     @lazy
     def residuals(self) -> pd.DataFrame:
@@ -156,7 +187,7 @@ class Check(Plotted, Portable):
 
     def document(self) -> Document:
         record = self.record
-        sections, loo = check_sections(record.table, record.findings), record.loo
+        sections, loo = _check_sections(record.table, record.findings), record.loo
         if record.hazards is not None:
             sections.append(_hazards_section(record.hazards, record.concordance))
         if not math.isnan(loo.elpd):

@@ -118,6 +118,15 @@ def _names_cells(unit: Factor, frame: Frame, unused: Sequence[Factor]) -> bool:
     )
 
 
+def named_units(pattern: re.Pattern[str], frame: Frame, table: Table) -> Iterator[Factor]:
+    """The unused columns with such a name that label every row."""
+    for name in filter(pattern.fullmatch, set(table.names) - set(frame.columns)):
+        labels = table.labels(name)
+        if (codes := labels.codes[frame.rows]).min() >= 0:
+            used = without_unused(Labels(codes, labels.levels))
+            yield Factor(name, used.codes, used.levels)
+
+
 def left_out_units(frame: Frame, table: Table, absorbed: Callable[[Factor], bool]) -> list[Factor]:
     """Unused columns that seem to name what was measured several times, the coarsest first.
 

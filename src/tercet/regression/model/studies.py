@@ -8,14 +8,12 @@ import numpy as np
 
 from tercet.arrays import Array
 from tercet.design.frame import Frame
-from tercet.design.levels import without_unused
 from tercet.design.named_columns import NamedColumns, read_columns
 from tercet.design.terms import Covariate, Factor, Term
 from tercet.errors import InputError
-from tercet.inputs.columns.columns import Labels
 from tercet.inputs.columns.table import Table
 from tercet.language.expressions import spell
-from tercet.regression.model.replication import is_nested, outermost
+from tercet.regression.model.replication import is_nested, named_units, outermost
 
 OVERALL = "overall"
 WIDEST_RATIO = 1e10  # Of the variances. Beyond it, cross-products lose the lighter rows.
@@ -67,14 +65,10 @@ def as_studies(frame: Frame, variances: Array) -> Frame:
 def left_out_studies(frame: Frame, table: Table) -> list[Factor]:
     """Unused columns that name where the rows came from, if some sources gave several."""
     found = []
-    for name in filter(_SOURCE.fullmatch, set(table.names) - set(frame.columns)):
-        labels = table.labels(name)
-        if (codes := labels.codes[frame.rows]).min() >= 0:
-            used = without_unused(Labels(codes, labels.levels))
-            unit = Factor(name, used.codes, used.levels)
-            is_covered = any(is_nested(unit, grouping) for grouping in outermost(frame))
-            if 3 <= len(unit.levels) < len(codes) and not is_covered:
-                found.append(unit)
+    for unit in named_units(_SOURCE, frame, table):
+        is_covered = any(is_nested(unit, grouping) for grouping in outermost(frame))
+        if 3 <= len(unit.levels) < len(frame.rows) and not is_covered:
+            found.append(unit)
     return sorted(found, key=lambda unit: (len(unit.levels), unit.name))
 
 
