@@ -5,6 +5,7 @@ from click import Argument, Option
 from tercet.cli import plotting, special
 from tercet.cli.building import Command
 from tercet.cli.outputs import (
+    ALONG,
     CONTRASTS,
     FIGURE,
     FURTHER,
@@ -33,6 +34,7 @@ _ONE_PLOT = [*_TABLE, *PAPER, PLOT]
 _FIT = [
     Argument(["formula"], metavar="FORMULA", nargs=-1, required=True),  # To catch missing quotes.
     *FURTHER,
+    ALONG,
     *_TABLE,
     *PAPER,
     *FIGURE,

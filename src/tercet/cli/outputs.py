@@ -64,6 +64,13 @@ FURTHER = [
     output_option("--check", is_flag=True, help="Also check residuals, influence and LOO."),
     output_option("--sensitivity", is_flag=True, help="Also vary the widths of the priors."),
 ]
+ALONG = option_aside(
+    "check",
+    "--along",
+    metavar="COLUMN",
+    multiple=True,
+    help="Also check for correlation along this time, or these coordinates. Repeatable.",
+)
 # Of a test of several groups. The options of its method imply the flag.
 CONTRASTS = [
     output_option("--contrasts", is_flag=True, help="Also compare the groups in pairs."),
@@ -94,7 +101,8 @@ def deliver(analyse: Callable[[], Any]) -> None:
             result = analyse()
         _check_files(asked, origins)  # Only now is it known what came through a pipe.
         more = [str(option.name) for option in FURTHER if option.name in asked]
-        parts = {name: getattr(result, name)() for name in more}
+        more += ["check"] * bool(kept_aside("check") and "check" not in more)
+        parts = {name: getattr(result, name)(**kept_aside(name)) for name in more}
         if "contrasts" in asked or kept_aside("contrasts"):
             parts["contrasts"] = result.contrasts(**kept_aside("contrasts"))
         text, drawing = _printed(result, parts, form, "full" in asked), _figure_options()

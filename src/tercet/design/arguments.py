@@ -20,6 +20,8 @@ FACTOR_FUNCTIONS = {
     "relevel": ("x", "ref"),
 }
 SIGNATURES = FACTOR_FUNCTIONS | {"scale": ("x", "center", "scale"), "poly": ("x", "degree", "raw")}
+SIGNATURES |= {"ns": ("x", "df"), "bs": ("x", "df")}
+CURVES = ("poly", "ns", "bs")  # Each gives several columns.
 SUMMARIES: dict[str, Callable[[Array], Any]] = {
     "mean": np.mean,
     "median": np.median,
@@ -36,7 +38,11 @@ Columns = Mapping[Use, Column]
 
 
 def arguments_of(call: Call) -> dict[str, Node]:
-    return bind(call, *SIGNATURES[call.function], required=2 if call.function == "relevel" else 1)
+    return bind(
+        call,
+        *SIGNATURES[call.function],
+        required=2 if call.function in ("relevel", "ns", "bs") else 1,
+    )
 
 
 def names_in(node: Node, *, as_labels: bool = False) -> Iterator[tuple[Name, bool]]:
@@ -62,6 +68,13 @@ def poly_degree(arguments: Mapping[str, Node]) -> int:
             f"The degree of poly() should be a whole number from 1 to {MAX_DEGREE}, not {degree:g}."
         )
     return int(degree)
+
+
+def spline_df(call: Call) -> int:
+    df, least = float(Evaluator().number(arguments_of(call)["df"])), 1 + 2 * (call.function == "bs")
+    if not (df.is_integer() and least <= df <= MAX_DEGREE):
+        raise InputError(f"In {call.text}, df must be a whole number from {least} to {MAX_DEGREE}.")
+    return int(df)
 
 
 def setting(node: Node | None, *, default: bool) -> bool | float:

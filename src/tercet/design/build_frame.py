@@ -15,6 +15,15 @@ from tercet.design.levels import codes_among
 from tercet.design.misreadings import groups_as_typed, misreadings, refuse_shared_cells
 from tercet.design.monomials import unwrap_factor
 from tercet.design.rows import complete_rows, read_used, read_weights, select_rows
+from tercet.design.smooth_terms import (
+    check_bends,
+    check_smooths,
+    named_as_typed,
+    notes_on_smooths,
+    notes_on_space,
+    smooth_terms,
+    space_of,
+)
 from tercet.design.spelling import read_formula
 from tercet.design.terms import Covariate, Factor
 from tercet.design.variables import Variables
@@ -38,7 +47,7 @@ def build_frame(
     """Evaluate `formula` on the complete rows of `table`, or on those among `rows`.
 
     `as_groups` says that the caller will read a numeric predictor as labels, and not as a slope.
-    `censorable` says that it allows for censoring and strata.
+    `censorable` says that it allows for censoring, strata, smooths and space.
     """
     weighting = read_weights(weights, table)
     weight_uses = uses_of([weighting] if isinstance(weighting, Node) else [])
@@ -49,6 +58,8 @@ def build_frame(
     _check_groups_are_distinct(parsed.groups)
     if parsed.strata and not censorable:
         raise InputError("strata() is for times to an event, in survival or fit. Leave it out.")
+    if (parsed.smooths or parsed.coordinates) and not censorable:
+        raise InputError("s() and spatial() are for fit. Use that, or leave them out.")
     censored = CensoredResponse(parsed.response, table, uses) if censorable else None
     special = censored.columns if censored else {}
     columns = read_used([*uses_of([parsed.response]), *uses], table, special)
@@ -66,20 +77,30 @@ def build_frame(
         selection = selection.keeping(tried, reason="having no trials", if_none=if_none)
     variables = Variables(table, columns, selection.rows)
     is_numeric = {use: isinstance(c, Numbers) for use, c in columns.items() if use not in special}
+    check_smooths(parsed, variables)
+    smooths, space = tuple(smooth_terms(parsed, variables)), space_of(parsed, variables)
+    check_bends(smooths)
+    response = bounded.response if bounded else variables.response(parsed.response)
+    fixed = named_as_typed(code(parsed.fixed, variables), parsed)
+    notes = [*notes_on_smooths(smooths, fixed), *notes_on_space(space)]
     return Frame(
         formula=formula,
         rows=selection.rows,
-        response=bounded.response if bounded else variables.response(parsed.response),
-        fixed=code(parsed.fixed, variables),
+        response=response,
+        fixed=fixed,
         groups=tuple(_group_terms(parsed.groups, variables)),
         series=tuple(_series_term(series, variables) for series in parsed.series),
         offset=_offset(parsed, variables),
         weights=selection.weights,
         columns=tuple(dict.fromkeys(name for name, _ in columns)),
-        notes=tuple(dict.fromkeys([*selection.notes, *misreadings(parsed, variables, as_groups)])),
+        notes=tuple(
+            dict.fromkeys([*selection.notes, *misreadings(parsed, variables, as_groups), *notes])
+        ),
         recipe=Recipe(parsed, is_numeric, variables.learnt),
         censoring=bounded.censoring if bounded else None,
         strata=variables.grouping(*parsed.strata) if parsed.strata else None,
+        smooths=smooths,
+        space=space,
     )
 
 
@@ -95,6 +116,10 @@ def new_rows(frame: Frame, table: Table) -> NewRows:
         codes = _group_codes(fitted.grouping, group.grouping, recipe, table)
         groups.append((codes[complete], code_like(fitted.effects, group.effects, variables)))
     matrix = code_like(frame.fixed, formula.fixed, variables)
+    for each in frame.smooths:
+        by, bends = each.written.by, each.bends(variables.per_row(each.written.x))
+        levels = codes_among(variables.grouping(by), each.by.levels) if by and each.by else None
+        matrix = np.vstack([matrix, *each.by_curve(bends, levels)])
     return NewRows(matrix, _offset(formula, variables), complete, tuple(groups))
 
 

@@ -69,6 +69,8 @@ def centred_matrix(predictors: Predictors, copies: int = 1) -> Array:
 def column_numbers(term: Term) -> Indices:
     """Which of the term's columns each is, as combinations of levels × products of covariates."""
     widths = [_width([part]) for part in term.coding]
+    if not all(widths):
+        return np.empty((0, 0), int)
     numbers = np.arange(math.prod(widths)).reshape(widths, order="F")
     factors_last = np.argsort([isinstance(part, Factor) for part, _ in term.coding], kind="stable")
     products = math.prod(len(each.values) for each in term.covariates)
@@ -215,6 +217,8 @@ def _fill(block: Array, coding: Coding) -> None:
         else part.values
         for part, first in coding
     ]
+    if not len(block):
+        return
     done = len(columns[0])
     block[:done] = columns[0]
     for following in columns[1:]:

@@ -210,7 +210,7 @@ class Design:
         """
         kept = [remainder.kept for remainder in remainders or ()]
         whole = [remainder.kept for remainder in self._remainders.get(term.name, ())]
-        if not term.factors and kept == whole:
+        if not (term.factors and term.column_names) and kept == whole:
             return self._centred[:, self.positions[term.name]]
         if (key := (term.name, *map(tuple, kept))) not in self._spans:
             cell, _ = cells_of(term.factors, self.rows)

@@ -14,13 +14,14 @@ from typing import TypeAlias
 import numpy as np
 
 from tercet.arrays import Array
-from tercet.design.arguments import MAX_DEGREE, arguments_of, names_in, poly_degree, setting
+from tercet.design.arguments import CURVES, MAX_DEGREE, arguments_of, names_in, poly_degree, setting
 from tercet.design.monomials import powers
 from tercet.design.terms import Covariate, Term
 from tercet.design.variables import Variables
 from tercet.inputs.columns.columns import Labels
 from tercet.language.expressions import Call, Chain, Name, Node, Number, Unary, children, is_call
 from tercet.language.formula import Product
+from tercet.language.smooths import LINES
 
 Monomial: TypeAlias = tuple[int, ...]  # The numbers of its bases, sorted: (0, 0, 1) is u² v.
 Polynomial: TypeAlias = dict[Monomial, float]
@@ -44,7 +45,7 @@ class Base:
     distance: float = 0.0  # Of the centre from zero, in half ranges.
 
     def values(self, variables: Variables) -> Array:
-        is_variable = isinstance(self.node, Name) or is_call(self.node, "poly")
+        is_variable = isinstance(self.node, Name) or is_call(self.node, *CURVES, *LINES)
         if is_variable and isinstance(variable := variables.variable(self.node), Covariate):
             return variable.values[self.column] - self.centre
         return variables.per_row(self.node) - self.centre
@@ -82,7 +83,8 @@ class _Expansion:
 
     def columns(self, node: Node, count: int) -> list[Polynomial]:
         """A polynomial for each of the `count` columns of a covariate."""
-        if not isinstance(node, Name) and not uses_labels(node, self.variables):
+        is_whole = isinstance(node, Name) or is_call(node, "ns", "bs", *LINES)
+        if not is_whole and not uses_labels(node, self.variables):
             found = self._poly(node) if is_call(node, "poly") else [self._expanded(node)]
             if found and all(found):
                 return found

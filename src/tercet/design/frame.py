@@ -8,9 +8,11 @@ from typing import Any
 from tercet.arrays import Array, Indices, Mask
 from tercet.design.censoring import Censoring
 from tercet.design.expansion import Centring
+from tercet.design.splines import Bends
 from tercet.design.terms import Covariate, Factor, Term
 from tercet.language.expressions import Node
 from tercet.language.formula import Formula
+from tercet.language.smooths import Smooth
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,44 @@ class SeriesTerm:
 
 
 @dataclass(frozen=True, slots=True)
+class SmoothTerm:
+    """The bends of a smooth. Its straight part is the fixed term of the same name."""
+
+    written: Smooth
+    bends: Bends
+    columns: Array  # Their values, as functions × rows.
+    x: Covariate
+    by: Factor | None
+
+    @property
+    def name(self) -> str:
+        return self.written.text
+
+    @property
+    def curves(self) -> list[str]:
+        """The name of each."""
+        plain = f"s({self.written.x.text})"
+        return [f"{plain}:{self.by.name}[{x}]" for x in self.by.levels] if self.by else [plain]
+
+    @property
+    def codes(self) -> Indices | None:
+        return self.by.codes if self.by else None
+
+    def by_curve(self, columns: Array, codes: Indices | None) -> list[Array]:
+        """For rows at these levels of `by`."""
+        if codes is None:
+            return [columns]
+        return [columns * (codes == code) for code in range(len(self.curves))]
+
+
+@dataclass(frozen=True, slots=True)
+class Space:
+    name: str  # "spatial(east, north)"
+    axes: tuple[str, ...]
+    coordinates: Array  # Axes × rows.
+
+
+@dataclass(frozen=True, slots=True)
 class Recipe:
     """How the fitted rows were evaluated, so that new rows are treated alike."""
 
@@ -84,6 +124,8 @@ class Frame:
     recipe: Recipe
     censoring: Censoring | None = None  # Then the response holds a bound, or the middle of two.
     strata: Factor | None = None
+    smooths: tuple[SmoothTerm, ...] = ()
+    space: Space | None = None
 
     @property
     def all_groupings(self) -> list[Factor]:
@@ -95,7 +137,7 @@ class Frame:
 class NewRows:
     """A fit's predictors for another table. Arrays hold only its complete rows."""
 
-    matrix: Array  # Columns × rows, centred as the fitted rows were.
+    matrix: Array  # Columns × rows, centred as the fitted rows were; then any smooths' bends.
     offset: Array
     complete: Mask  # Over all of the table's rows.
     groups: tuple[tuple[Indices, Array], ...]  # Each term's levels (-1 if new) and columns.

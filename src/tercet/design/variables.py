@@ -7,6 +7,7 @@ import numpy as np
 
 from tercet.arrays import Array, Indices, Mask
 from tercet.design.arguments import (
+    CURVES,
     FACTOR_FUNCTIONS,
     SIGNATURES,
     SUMMARIES,
@@ -18,10 +19,12 @@ from tercet.design.arguments import (
     names_in,
     poly_degree,
     setting,
+    spline_df,
     written_level,
 )
 from tercet.design.levels import combine, level_name, reorder, to_labels, without_unused
 from tercet.design.monomials import unwrap_factor
+from tercet.design.splines import regression_knots, regression_spline
 from tercet.design.terms import Covariate, Factor, Variable
 from tercet.errors import InputError
 from tercet.inputs.columns.columns import Labels, Numbers
@@ -30,6 +33,7 @@ from tercet.inputs.columns.table import Table
 from tercet.language.evaluate import FUNCTIONS, Evaluator, Value, bind, unknown_function
 from tercet.language.expressions import Call, Chain, Name, Node, children, is_call, is_chain
 from tercet.language.formula import STRUCTURES
+from tercet.language.smooths import LINES
 from tercet.messages import listing
 from tercet.numerics.memory import memory_shortfall
 from tercet.numerics.rounding import difference, settled
@@ -60,7 +64,7 @@ class Variables(Evaluator):
         return variable
 
     def response(self, node: Node) -> Variable:
-        if is_call(node, "poly"):
+        if is_call(node, *CURVES):
             raise self.unknown(node)
         return self.cbind(node) if is_call(node, "cbind") else self.variable(node)
 
@@ -77,6 +81,8 @@ class Variables(Evaluator):
 
     def name_of(self, node: Node) -> str:
         """A call that orders a column's levels takes its name, unless the column is used too."""
+        if is_call(node, *LINES):
+            return self.name_of(node.arguments[0])
         column = unwrap_factor(node) if _sets_order(node) else None
         if isinstance(column, Name) and (column.name, False) not in self.columns:
             node = column
@@ -90,8 +96,12 @@ class Variables(Evaluator):
 
     def _variable(self, node: Node) -> Variable:
         name = self.name_of(node)
-        if is_call(node, "poly"):
-            values = self._poly(node)
+        if is_call(node, *LINES):
+            line = self._line(node)[np.newaxis]
+            is_cyclic = node.function != LINES[0]
+            return Covariate(name, line[:0], ()) if is_cyclic else Covariate(name, line, (name,))
+        if is_call(node, *CURVES):
+            values = self._poly(node) if node.function == "poly" else self._spline(node)
             names = tuple(f"{name}[{power + 1}]" for power in range(len(values)))
             return Covariate(name, values, names if len(names) > 1 else (name,))
         value = self._varying(node)
@@ -172,6 +182,24 @@ class Variables(Evaluator):
             self.learnt[node] = centre, 1.0 if spread is False else spread
         centre, spread = self.learnt[node]
         return self.apply(node, lambda x: (x - centre) / spread, x)
+
+    def _line(self, node: Call) -> Array:
+        x = self.per_row(node.arguments[0])
+        return x - self.learnt.setdefault(node, x.mean())
+
+    def _spline(self, node: Call) -> Array:
+        of, df, natural = arguments_of(node)["x"], spline_df(node), node.function == "ns"
+        x = self.per_row(of)
+        if shortfall := memory_shortfall(3 * df * x.nbytes, len(x)):
+            raise InputError(f"{node.text} has {df} columns, but {shortfall}. Lower its df.")
+        if node not in self.learnt:
+            self.learnt[node] = regression_knots(x, df, natural)
+        if self.learnt[node] is None:
+            raise InputError(
+                f"{node.text} needs more different values of {of.text}, or fewer ties, to place "
+                f"its knots. Lower its df, or use s({of.text})."
+            )
+        return regression_spline(x, self.learnt[node], natural)
 
     def _poly(self, node: Call) -> Array:
         arguments = arguments_of(node)
@@ -276,13 +304,13 @@ class Variables(Evaluator):
                 "only arithmetic and comparisons of whole columns are understood."
             )
         places = {
-            "poly": "as a term after the ~, not inside other arithmetic",
+            **dict.fromkeys(CURVES, "as a term after the ~, not inside other arithmetic"),
             "cbind": "as the whole response",
             "Surv": "as the whole response, in survival or fit",
             "c": "to list levels; for a factor write factor() or C()",
         }
         places |= dict.fromkeys(
-            ("offset", "strata", *STRUCTURES), "as a term of its own after the ~"
+            ("offset", "strata", "s", "spatial", *STRUCTURES), "as a term of its own after the ~"
         )
         if node.function in places:
             return InputError(f"{node.text} can only be used {places[node.function]}.")
@@ -295,6 +323,8 @@ class Variables(Evaluator):
             "offset",
             "Surv",
             "strata",
+            "s",
+            "spatial",
         }
         return unknown_function(node, known)
 

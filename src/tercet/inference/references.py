@@ -11,6 +11,7 @@ from tercet.arrays import Array
 
 # The names of tests that more than one module must know.
 BARTLETT, BOOTSTRAP, REML_BARTLETT = "LR Bartlett", "LR bootstrap Bartlett", "REML Bartlett"
+SPECTRAL = "LR spectral"
 MIXTURE, SIMULATED = "LR, chi-square mixture", "LR, simulated null"
 UNBOUNDED, KENWARD_ROGER, WELCH = "F unbounded", "F Kenward-Roger", "F Welch"
 

@@ -2,13 +2,13 @@
 
 _SERIES = "(time | g), with the column of times before the | and the column of groups after it."
 _NEAREST = {
-    "s ns bs rcs pspline gp lo": "For a bend, use poly(x, 2) or poly(x, 3), or fit a curve.",
-    "te ti t2": "For a surface, use poly(x, 2) * poly(z, 2).",
+    "rcs pspline gp lo": "For a bend, use s(x), or ns(x, 3) for a spline with 3 df.",
+    "te ti t2": "For a surface, use ns(x, 3) * ns(z, 3) or, over a map, spatial(east, north).",
     "error cluster frailty": "In its place, add a group term such as (1|subject).",
     "ar1 corar1 corcar1 corarma ar arma ma ou toep": f"Write ar1{_SERIES}",
     "unstructured us unstr corsymm": f"Write unstructured{_SERIES}",
     "corcompsymm cosy cs": "For equal correlations, add a group term such as (1|g).",
-    "corexp corgaus corspher cormatern mat gau": "For sites in clusters, add (1|cluster).",
+    "corexp corgaus corspher cormatern mat gau": "Write spatial(east, north).",
     "corbrownian corpagel cormartins": "Give the option tree.",
     "varident varpower varexp varfixed": 'Give the option dispersion, as in "~ group".',
     "mo ordered": "Use factor(x).",

@@ -28,6 +28,7 @@ from tercet.language.expressions import (
     walk,
 )
 from tercet.language.foreign import ADVICE
+from tercet.language.smooths import Smooth, basis_of, read_coordinates, read_smooth
 
 MAX_TERMS = 2000
 _MAX_PRODUCTS = 100 * MAX_TERMS  # Before repeats are merged; bounds the time to refuse.
@@ -74,6 +75,8 @@ class Formula:
     offsets: tuple[Node, ...]
     groups: tuple[Varying, ...]
     series: tuple[Series, ...]
+    smooths: tuple[Smooth, ...]  # The straight part of each is among the fixed terms.
+    coordinates: tuple[Node, ...]  # Of spatial().
     strata: tuple[Node, ...]  # Each combination of their labels has its own baseline hazard.
     mentions: tuple[Node, ...]  # Every place where a fixed variable is typed.
     nestings: tuple[Chain, ...]  # Each a/b, which may have been meant as a ratio.
@@ -92,7 +95,8 @@ class Formula:
 
     @property
     def times(self) -> list[Node]:
-        return [term.time for term in self.series]
+        """And any coordinates."""
+        return [*(term.time for term in self.series), *self.coordinates]
 
     @property
     def variables(self) -> list[Node]:
@@ -121,7 +125,11 @@ def parse_formula(text: str, columns: Sequence[str], *, reserved: Collection[str
     total = expander.sum(right)
     bars = [node for node in total.apart if is_chain(node, *_BARS)]
     groups = tuple(group for bar in bars for group in _group_terms(bar))
+    groups += tuple(_as_group(node) for node in total.apart if is_call(node, "s"))
     _check_count(len(groups))
+    spaces = {read_coordinates(node) for node in total.apart if is_call(node, "spatial")}
+    if len(spaces) > 1:
+        raise InputError("A model can have one spatial() term. Remove the others.")
     calls = [node for node in total.apart if is_call(node, "offset")]
     offsets = tuple(dict.fromkeys(bind(call, "x")["x"] for call in calls))
     series = tuple(dict.fromkeys(_series(n) for n in total.apart if is_call(n, *STRUCTURES)))
@@ -130,7 +138,26 @@ def parse_formula(text: str, columns: Sequence[str], *, reserved: Collection[str
     )
     fixed = expander.ordered(total)
     mentions, nestings = tuple(expander.mentions), tuple(expander.nestings)
-    return Formula(text, response, fixed, offsets, groups, series, strata, mentions, nestings)
+    further = _distinct_smooths(expander.smooths, fixed), next(iter(spaces), ()), strata
+    return Formula(text, response, fixed, offsets, groups, series, *further, mentions, nestings)
+
+
+def _as_group(call: Call) -> Varying:
+    """mgcv's way to write (1|g)."""
+    if len(call.arguments) != 1 or len(call.keywords) > 1:
+        raise InputError(f"Write {call.text} as a group term, such as (1|g) or (0 + x|g).")
+    return Varying(Terms(True, ()), call.arguments)
+
+
+def _distinct_smooths(smooths: Sequence[Smooth], fixed: Terms) -> tuple[Smooth, ...]:
+    for number, smooth in enumerate(smooths):
+        if any(smooth.x == x.x and smooth.by == x.by for x in smooths[:number]):
+            raise InputError(f"{smooth.text} repeats another smooth. Keep one of them.")
+        plain = {smooth.x, *smooth.product[1:]}
+        if smooth.basis != "cc" and plain in map(set, fixed.products):
+            line = ":".join(node.text for node in smooth.product)
+            raise InputError(f"{smooth.text} already holds the straight line {line}. Remove that.")
+    return tuple(smooths)
 
 
 def _check_text(text: str) -> None:
@@ -144,7 +171,7 @@ def _check_text(text: str) -> None:
 
 def _stands_apart(node: Node) -> bool:
     """Whether it can be added to the terms, but not multiplied or removed."""
-    return is_chain(node, *_BARS) or is_call(node, "offset", "strata", *STRUCTURES)
+    return is_chain(node, *_BARS) or is_call(node, "offset", "strata", "spatial", "s", *STRUCTURES)
 
 
 def _names_with_roles(response: Node, right: Node) -> set[str]:
@@ -152,7 +179,7 @@ def _names_with_roles(response: Node, right: Node) -> set[str]:
     for node in walk(right):
         if is_chain(node, *_BARS) and node.bracketed:
             parts.append(node.operands[-1])
-        elif is_call(node, "offset", "strata"):
+        elif is_call(node, "offset", "strata", "spatial", "s"):
             parts.append(node)
         elif is_call(node, *STRUCTURES):
             parts += [bar.operands[-1] for bar in node.arguments if is_chain(bar, *_BARS)]
@@ -165,6 +192,8 @@ def _group_terms(bar: Chain) -> list[Varying]:
     left, right = bar.operands
     slopes = _Expander()
     varying = slopes.sum(left)
+    if slopes.smooths:
+        raise InputError(f"({bar.text}) cannot hold a smooth. Use ns(x, 3) there.")
     if varying.apart:
         raise InputError(f"({bar.text}) cannot hold an offset, a series or another group term.")
     effects = slopes.ordered(varying)
@@ -278,6 +307,7 @@ class _Expander:
         self.variables: list[Node] = []
         self.mentions: list[Node] = []
         self.nestings: list[Chain] = []
+        self.smooths: list[Smooth] = []
         self.has_dot = False
         self.products_formed = 0
 
@@ -299,7 +329,8 @@ class _Expander:
         if isinstance(node, Quoted):
             raise _quotes_error(node)
         if _stands_apart(node):
-            raise InputError(f"{node.text} can only be added to the formula, with +.")
+            advice = " For a curve in each group, write f + s(x, by = f)." * is_call(node, "s")
+            raise InputError(f"{node.text} can only be added to the formula, with +.{advice}")
         if is_chain(node, "+", "-") or (isinstance(node, Unary) and node.operator != "!"):
             return self._inner_sum(node)
         if is_chain(node, "*", "/", ":", "%in%"):
@@ -349,6 +380,10 @@ class _Expander:
         elif is_chain(node, "+", "-"):
             for operator, operand in (("+", node.operands[0]), *node.steps()):
                 self._add(total, operand, node, operator)
+        elif is_call(node, "s") and basis_of(node) != "re":
+            self.smooths.append(smooth := read_smooth(node))
+            total.terms[sum(map(self._bit, smooth.product))] = None
+            _check_count(len(total.terms))
         elif _stands_apart(node):
             total.apart.append(node)
         else:
@@ -371,9 +406,9 @@ class _Expander:
                 )
 
     def _inner_sum(self, node: Node) -> list[int]:
-        total = self.sum(node)
-        if total.apart:
-            raise InputError(f"Move the offset, series or group term out of ({node.text}).")
+        smooths, total = len(self.smooths), self.sum(node)
+        if total.apart or len(self.smooths) > smooths:
+            raise InputError(f"Move the offset, smooth, series or group term out of ({node.text}).")
         if not total.intercept or not total.terms:
             raise InputError(
                 f"({node.text}) cannot be part of an interaction or power. For arithmetic, "

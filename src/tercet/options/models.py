@@ -22,7 +22,9 @@ FAMILY_NAMES = (
     "student",
     "lognormal",
     "gamma",
+    "tweedie",
     "beta",
+    "ordbeta",
     "binomial",
     "betabinomial",
     "quasibinomial",
@@ -30,7 +32,11 @@ FAMILY_NAMES = (
     "negbin",
     "negbin1",
     "quasipoisson",
+    "truncated_poisson",
+    "truncated_negbin",
+    "truncated_negbin1",
     "ordinal",
+    "multinomial",
     "cox",
     "weibull",
     "loglogistic",
@@ -62,7 +68,9 @@ At = Annotated[
         parse=parsing.named_lists,
     ),
 ]
-IncludeZeros = Annotated[bool, Switch("With zi, describe all counts, on the response scale.")]
+IncludeZeros = Annotated[
+    bool, Switch("With zi or hurdle, describe all counts, on the response scale.")
+]
 Adjust = Annotated[
     str | None,
     Choice(
@@ -117,10 +125,15 @@ class ModelOptions(Estimating):
     prior_odds: PriorOdds = PRIOR_ODDS
     weights: Annotated[
         Any,
-        Column("Precisions, binomial trials or ordinal frequencies.", in_python="Or the values."),
+        Column(
+            "Precisions, binomial trials, or frequencies of categories.", in_python="Or the values."
+        ),
     ] = None
     success: Annotated[object, Text("Which of a response's two values is modelled.")] = None
     zi: Annotated[str | None, Formula('Zero inflation for counts: "~ 1" or "~ habitat".')] = None
+    hurdle: Annotated[
+        str | None, Formula("Like zi, but for all the zeros: the other counts cannot be zero.")
+    ] = None
     dispersion: Annotated[
         str | None, Formula('For the log of sigma or of the shape, such as "~ treatment".')
     ] = None

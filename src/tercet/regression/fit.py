@@ -26,10 +26,11 @@ from tercet.regression.answers.fitted import FittedModel, fitted_to
 from tercet.regression.answers.sources import FitAnswers
 from tercet.regression.answers.widening import doubts_about
 from tercet.regression.checking.checks import lasting_notes, serious_notes
+from tercet.regression.covariance.wiggles import CURVED
 from tercet.regression.doubts.claims import Claim, Suspicion
 from tercet.regression.doubts.controls import against_the_constant
 from tercet.regression.model.building import with_relatives_read
-from tercet.regression.model.model import Model, Specification
+from tercet.regression.model.model import JOINT, Model, Specification
 from tercet.regression.post.fit_summary import FitSummary
 from tercet.render.document import Document, Item, Plots, Role
 from tercet.render.journal.panels import Plate
@@ -73,9 +74,15 @@ class Fit(FitAnswers, Doubted):
 
     def _doubts(self, term: str) -> Iterable[Doubt]:
         fitted = self.fitted_model
-        for own in (each for each in fitted.model.terms if each.name == term):
+        model, name = fitted.model, term
+        if term in model.term_names[len(model.terms) :]:  # It may be a further test of a term.
+            name = term.removeprefix(CURVED).removeprefix(JOINT)
+        for own in (each for each in model.terms if each.name == name):
+            wiggle = next((each for each in model.wiggles if each.smooth.name == name), None)
             variables = tuple(variable for variable, _ in own.coding)
+            variables = (wiggle.smooth.x, *own.factors) if wiggle else variables
             claim = Claim(variables, lambda: self.likelihood.terms["log_lr"][term], own)
+            claim = replace(claim, wiggle=wiggle, of_bends=name != term)
             yield from doubts_about(fitted, claim, self._wider)
 
     @lazy
@@ -103,7 +110,7 @@ class Fit(FitAnswers, Doubted):
         [own] = (
             each for each in describe_model(self.fitted_model.model).terms if each.name == term
         )
-        if own.kind == "variance":
+        if own.kind in ("variance", "smooth", "bend"):
             return (), math.nan
         return own.coefficients, math.nan if own.within or own.kind == "curve" else 0.0
 
@@ -173,9 +180,17 @@ class Fit(FitAnswers, Doubted):
         return Check(self.fitted_model)
 
     @remembered
-    def check(self) -> "Check":
-        """Whether the model suits the data: residuals, influence, and leave-one-out prediction."""
-        return self._check
+    def check(self, along: str | Sequence[str] | None = None) -> "Check":
+        """Whether the model suits the data: residuals, influence, and leave-one-out prediction.
+
+        Args:
+            along: A column of times, or columns of coordinates, to test for correlation along.
+        """
+        from tercet.regression.checking.check import Check
+
+        if along is None:
+            return self._check
+        return Check(self.fitted_model, [along] if isinstance(along, str) else list(along))
 
     @lazy
     def _sensitivity(self) -> "Sensitivity":
@@ -270,7 +285,8 @@ class Fit(FitAnswers, Doubted):
         """
         from tercet.regression.post.fit_plots import plot
 
-        if kind == "data" and self.fitted_model.model.is_timed:
+        model = self.fitted_model.model
+        if kind == "data" and (model.is_timed or model.family.predictors > 1):
             return self.figure(across=next(iter(names), None))
         if kind in ("data", "null", "intervals") and (safer := self.safer()) is not self:
             with suppress(InputError):  # It may lack a parameter that is named.
@@ -316,7 +332,8 @@ def _check_quadrature(model: Model) -> None:
         return
     if model.family.partial:
         raise InputError("A Cox model's groups share their risk sets, so it takes no quadrature.")
-    is_plain = len(model.blocks) < 2 and not (model.structures or model.has_relatives)
+    is_plain = len(model.covariances) < 2 and model.covariances == model.blocks
+    is_plain = is_plain and not model.has_relatives and model.predictors == 1
     if not is_plain or any(block.term.effects.terms for block in model.blocks):
         raise InputError(
             "A number of nodes needs a single group term such as (1|herd). Leave the option out "

@@ -217,7 +217,7 @@ class Share(Angle):
 
     name: str
     unpack = _unpack_share
-    edges = (0.0, QUARTER_TURN)
+    edges: ClassVar[tuple[float, ...]] = (0.0, QUARTER_TURN)
     inward = (0.1, 0.003)
     statable: ClassVar[bool] = True  # Whether the user may state its prior.
 

@@ -20,7 +20,7 @@ class TermRecord:
     """What a tested term is."""
 
     name: str
-    kind: Literal["slope", "groups", "interaction", "curve", "variance"]
+    kind: Literal["slope", "groups", "interaction", "curve", "smooth", "bend", "variance"]
     coefficients: tuple[str, ...] = ()
     references: dict[str, str] = field(default_factory=dict)  # By factor, its reference level.
     step: tuple[float, float] | None = None  # A slope's only two values, if they are 1 apart.
@@ -89,11 +89,15 @@ class ModelRecord(Question):
     variance: str | None = None  # Such as "mean + mean²/shape".
     weights: str | None = None  # Their column, or "the values given".
     zi: str | None = None  # The formula of the zero inflation.
+    hurdle: str | None = None  # Or else of a hurdle.
+    smooths: dict[str, float] = field(default_factory=dict)  # Each curve's effective df.
+    space: str | None = None  # How near rows are correlated.
     dispersion: str | None = None  # Such as "log sigma ~ dose".
     serial: str | None = None  # How repeated measures are correlated.
     continuous: bool = False  # Whether the response is a measurement.
     geometric: bool = False  # Whether the coefficients describe geometric means.
-    categories: tuple[str, ...] = ()  # Of an ordinal response, from the lowest.
+    categories: tuple[str, ...] = ()  # From the lowest, or else from the reference.
+    ordered: bool = False
     tree: str | None = None  # Such as "49 species of mammals.nwk, Pagel's lambda".
     terms: tuple[TermRecord, ...]
     groupings: tuple[GroupingRecord, ...] = ()

@@ -29,6 +29,7 @@ from tercet.regression.likelihood.fits import Fits, alike
 from tercet.regression.model.model import Model
 from tercet.regression.model.stated_priors import unknown_name
 from tercet.regression.posterior.posteriors import Candidate, Posteriors, bayes_factor
+from tercet.regression.response.family import Family
 from tercet.regression.response.response import Response
 from tercet.regression.testing.nesting import nested_test
 from tercet.results.answers import make_table
@@ -101,6 +102,11 @@ def _integrated_alike(fits: Sequence[Fit]) -> tuple[list[Fit], list[str]]:
     return refitted, notes
 
 
+def _measure(family: Family, response: Response) -> tuple[bool, list[float]]:
+    """Whether its likelihood is all probabilities, and otherwise the values at which it has one."""
+    return family.counted, [each for each in family.atoms if (response.y == each).any()]
+
+
 def _have_same_strata(*fits: Fit) -> bool:
     models = [fit.fitted_model.model for fit in fits]
     strata = [model.frame.strata for model in models]
@@ -131,7 +137,7 @@ def _check_responses(fits: Sequence[Fit]) -> None:
                 "These Cox models have different strata, so their partial likelihoods compare "
                 "different rows. Give them all the same strata()."
             )
-        if family.continuous != its_family.continuous:
+        if _measure(family, first) != _measure(its_family, other):
             raise InputError(
                 f"A {family.name} and a {its_family.name} model cannot be compared: one "
                 "gives densities and the other probabilities. Compare families of the same kind."

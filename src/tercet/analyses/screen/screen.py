@@ -165,8 +165,10 @@ def _stand_in(formula: str, responses: Responses, options: dict[str, Any]) -> tu
             y[trials.frame.rows] = (size + y[trials.frame.rows]) // 2 / size
     elif kind is None or kind.continuous:
         y = rng.uniform(0.1, 0.9, rows)
+    elif kind.atoms:
+        y = rng.uniform(0.1, 0.9, rows) * (rng.permutation(rows) % 5 > 0)
     else:
-        y = rng.permutation(rows) % 5.0
+        y = rng.permutation(rows) % 5.0 + (kind.truncated and not options.get("hurdle"))
     table = responses.table.changed(RawColumn(name, y.copy))
     options = {key: value for key, value in options.items() if key != "success"}
     return fit(f"{name} ~{right}", table, **options).fitted_model.model, name

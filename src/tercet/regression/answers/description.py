@@ -1,5 +1,6 @@
 """The record of what was fitted."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -24,17 +25,21 @@ def _step(term: Term) -> tuple[float, float] | None:
 
 
 def _term(term: Term, model: Model, predictor: Predictor) -> TermRecord:
-    grouping = replicated_in(term, predictor.frame)
+    smooth = next((each for each in predictor.frame.smooths if each.name == term.name), None)
+    along = replace(term, covariates=(smooth.x,)) if smooth else term
+    grouping = replicated_in(along, predictor.frame)
     straight = len(term.column_names) == 1 and sum(term.powers.values()) == 1
     kind = "slope" if straight else "curve"
-    if len(term.factors) + len(term.covariates) > 1:
+    if smooth:
+        kind = "smooth"
+    elif len(term.factors) + len(term.covariates) > 1:
         kind = "interaction"
     elif term.factors or not np.ptp(term.covariates[0].values):  # A constant is one group.
         kind = "groups"
     return TermRecord(
         name=term.name,
         kind=kind,  # type: ignore[arg-type]
-        coefficients=term.column_names,
+        coefficients=tuple(x + name for x in model.prefixes for name in term.column_names),
         references={
             factor.name: factor.levels[0]
             for factor, all_levels in zip(term.factors, term.all_levels, strict=True)
@@ -83,6 +88,15 @@ def describe_model(model: Model) -> ModelRecord:
     asked, response, groupings = model.asked, model.response, groupings_of(model.frame)
     terms, tree = [_term(term, model, model.mean) for term in model.terms], None
     terms += [_side_term(term, model, side) for side in model.sides for term in side.terms]
+    records = {each.name: each for each in terms}
+    for name, (of_mean, of_zeros) in model.in_both_parts.items():
+        assert model.zeros
+        first, second = records[of_mean.name], records[model.zeros.named(of_zeros.name)]
+        coefficients = first.coefficients + second.coefficients
+        terms.append(replace(first, name=name, coefficients=coefficients, scale="both parts"))
+    for wiggle in (each for each in model.wiggles if each.name in model.term_names):
+        terms.append(TermRecord(name=wiggle.name, kind="bend", coefficients=wiggle.names))
+    serial, space = None, None
     for own in model.structures:
         if isinstance(own, OnTree):
             text, work, species = own.description, _WORKS[own.evolution], len(own.tree.tips)
@@ -94,6 +108,10 @@ def describe_model(model: Model) -> ModelRecord:
             )
         elif own.is_term:
             terms.append(TermRecord(name=own.name, kind="variance", coefficients=own.names))
+        elif model.frame.space and own.name == model.frame.space.name:
+            space = own.description
+        else:
+            serial = own.description
     return ModelRecord(
         formula=asked.formula,
         source=model.table.source,
@@ -112,7 +130,11 @@ def describe_model(model: Model) -> ModelRecord:
         tree=tree,
         zi=asked.zi,
         dispersion=_dispersion(model),
-        serial=next((each.description for each in model.structures if not each.is_term), None),
+        serial=serial,
+        space=space,
+        hurdle=asked.hurdle,
+        smooths={name: math.nan for each in model.wiggles for name in each.smooth.curves},
+        ordered=model.family.ordered,
         continuous=model.family.continuous,
         geometric=model.family.shifts_mean,
         categories=response.categories,

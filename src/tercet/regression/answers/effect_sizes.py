@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from tercet.design.terms import Term
 from tercet.errors import InputError
 from tercet.inference.references import central_chances
 from tercet.regression.answers.fitted import FittedModel
+from tercet.regression.likelihood.bends import design_of
+from tercet.regression.likelihood.layers import layer_count
 from tercet.regression.likelihood.problem import Estimate, Points
 from tercet.regression.model.model import Model
 from tercet.results.answers import make_table
@@ -26,10 +29,11 @@ def is_linear(model: Model) -> bool:
 
 def _points(fitted: FittedModel, estimate: Estimate) -> Points:
     """The estimate, and then each posterior draw."""
+    estimate = fitted.bends.estimate if fitted.model.wiggles else estimate
     first = Points(estimate.coefficients[None], estimate.factor[None], estimate.nuisance[None])
     if not fitted.posterior.exists:
         return first
-    draws = fitted.posterior.drawn.sample.whole(fitted.posterior.whole.columns)
+    draws = fitted.posterior.points()
     return Points(*(np.concatenate(pair) for pair in zip(first, draws, strict=True)))
 
 
@@ -52,7 +56,10 @@ def r_squared(fitted: FittedModel) -> RSquared:
         _ = fitted.posterior.drawn  # First, since it may better the maximum.
     best = fitted.maximum if is_linear(model) else fitted.tests.estimate
     points, weights = _points(fitted, best), model.row_sizes if model.gaussian else None
-    spread = np.cov(model.design.basis, aweights=weights, bias=is_linear(model))
+    columns = fitted.bends.columns if model.wiggles else design_of(fitted.fits)
+    # For categories, it is the mean over their pairs.
+    layers = np.split(columns, layer_count(model), axis=1)[: len(model.family.layers)]
+    spread = np.mean([np.cov(x, aweights=weights, bias=is_linear(model)) for x in layers], axis=0)
     fixed = ((points.coefficients @ np.atleast_2d(spread)) * points.coefficients).sum(axis=1)
     fixed = np.maximum(fixed, 0) * bool(model.terms)
     between, within = _unexplained(model, points)
@@ -109,8 +116,10 @@ def standardised(fitted: FittedModel, confidence: pd.DataFrame) -> pd.DataFrame:
         left = np.sqrt(sum(_unexplained(model, points)))
         whole = float(np.std(model.family.link.forward(model.response.y), ddof=1))
     tails = np.array([1 + model.asked.level, 1 - model.asked.level]) / 2
-    for term in model.terms:
-        for name, sd in zip(term.column_names, _predictor_sds(term), strict=True):
+    points = points._replace(coefficients=points.coefficients[:, : model.rank])
+    for prefix, term in product(model.prefixes, model.lines):
+        for column, sd in zip(term.column_names, _predictor_sds(term), strict=True):
+            name = prefix + column
             if name not in model.estimable or math.isnan(sd):
                 continue
             row, units = (

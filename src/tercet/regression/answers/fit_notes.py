@@ -33,7 +33,7 @@ def separation(fits: Fits) -> Iterator[str]:
         return
     model, design = fits.model, fits.model.design
     if fits.best.estimate.unbounded:
-        on_tree = all(covariance.is_term for covariance in model.covariances)
+        on_tree = not model.blocks and any(each.is_term for each in model.structures)
         units = "species" if on_tree else "groups"
         yield Code.SEPARATION.note(
             f"The likelihood keeps rising with the SD of the {units}: their effects and the terms "
@@ -47,12 +47,13 @@ def separation(fits: Fits) -> Iterator[str]:
         own = (model.estimable.get(side.named(name)) for name in side.coefficient_rows)
         if any(contrast and fits.separation.frees(contrast) for contrast in own):
             yield Code.SEPARATION.note(side.endless_note)
-    if model.sides and not fits.separation.affects(design.contrasts).any():
+    sets = model.family.layers[: model.family.predictors]
+    infinite = np.any([fits.separation.affects(np.kron(x, design.contrasts)) for x in sets], axis=0)
+    if (model.sides or model.family.atoms) and not infinite.any():
         return
     cells = _one_sided_cells(model)
     cause = "; ".join(cells[:4]) + (f"; and {len(cells) - 4} more" if len(cells) > 4 else "")
     if not cells:
-        infinite = fits.separation.affects(design.contrasts)
         names = [term.name for term in model.terms if infinite[design.positions[term.name]].any()]
         who = f"{len(names)} terms" if len(names) > 5 else ", ".join(names)
         if len(names) > 1:
@@ -69,13 +70,14 @@ def separation(fits: Fits) -> Iterator[str]:
 def dispersion_test(fits: Fits) -> tuple[float, float]:
     """Pearson's chi-square over its df, and the df to judge it by; NaN if the variance is free."""
     model, family, size = fits.model, fits.model.family, fits.model.response.size
-    df = model.n - model.design.rank
+    df = model.n - model.rank
     if (
         family.dispersion
         or model.family_parameters
         or model.sides
         or family.quasi
         or family.partial
+        or model.response.categories
     ):
         return math.nan, math.nan
     if df < 1 or model.response.binary or not fits.best.estimate.converged:

@@ -8,6 +8,7 @@ from tercet.inputs.columns.table import Table
 from tercet.regression.answers.fit_notes import fit_warnings
 from tercet.regression.answers.posterior import FitPosterior
 from tercet.regression.doubts.screens import Screens
+from tercet.regression.likelihood.bends import FittedBends
 from tercet.regression.likelihood.fits import Fits
 from tercet.regression.likelihood.intervals import Intervals, profiles_of
 from tercet.regression.likelihood.problem import Estimate
@@ -78,8 +79,17 @@ class FittedModel(Workspace):
         return RatioTests(self.fits, self.profiles)
 
     @lazy
+    def bends(self) -> FittedBends:
+        """At the estimates that the tests use."""
+        return FittedBends(self.fits, self.tests.estimate)
+
+    @lazy
+    def likeliest_bends(self) -> FittedBends:
+        return FittedBends(self.fits, self.maximum) if self.model.gaussian else self.bends
+
+    @lazy
     def screens(self) -> Screens:
-        return Screens(self.fits, lambda: self.tests.covariance)
+        return Screens(self.fits, lambda: self.tests.covariance, lambda: self.bends.degrees)
 
     def support(self, contrast: Contrast) -> SupportRow:
         interval = self.profiles.of_contrast(contrast, chi_square_drop(self.model.asked.level))

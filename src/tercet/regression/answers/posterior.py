@@ -1,5 +1,6 @@
 """A fit's posterior draws and Bayes factors, each up to a stated Monte Carlo error."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from tercet.errors import InputError
 from tercet.inference.precision import CHAINS, LEAST_ESS, MOST_RHAT, UNKNOWN, Evidence
 from tercet.messages import Code
 from tercet.progress import announce
+from tercet.regression.likelihood.bends import with_bends
 from tercet.regression.likelihood.fits import Fits
 from tercet.regression.likelihood.gaussian import GaussianProblem
 from tercet.regression.likelihood.problem import Points
@@ -117,6 +119,12 @@ class FitPosterior:
         kept = kept[chosen]
         effects = None if effects is None else np.concatenate(effects[:, chosen])
         return sample.whole(self.whole.columns, kept), effects
+
+    def points(self) -> Points:
+        """The draws, chain by chain. With smooths they are fewer, and hold the bends too."""
+        if not self._model.wiggles:
+            return self.drawn.sample.whole(self.whole.columns)
+        return with_bends(self._fits, *self.thinned(sys.maxsize))
 
     @property
     def unconverged(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from tercet.regression.answers.description import describe_model
 from tercet.regression.answers.fit_notes import boundaries, no_likelihood, untestable
 from tercet.regression.answers.fitted import FittedModel
 from tercet.regression.answers.group_effects import variance_shares
+from tercet.regression.answers.smooths import smooth_table, stiff_curves
 from tercet.regression.likelihood.fits import estimated_scales
 from tercet.regression.likelihood.gaussian import GaussianProblem
 from tercet.regression.model.prior_descriptions import describe_priors
@@ -55,7 +57,7 @@ class FitFrequentist(OfFit, FrequentistSource):
         warn([*fitted.warnings, *self._untestable()])
         for name in fitted.fits.model_pairs:
             rows[name] = fitted.tests.pair(name)
-        return rows
+        return {name: rows[name] for name in fitted.model.term_names}
 
     def coefficients(self) -> Mapping[str, ConfidenceRow]:
         fitted, rows = self.fitted, dict.fromkeys(self.fitted.model.contrasts, ConfidenceRow())
@@ -86,13 +88,13 @@ class FitFrequentist(OfFit, FrequentistSource):
 class FitLikelihood(OfFit, LikelihoodSource):
     def terms(self) -> Mapping[str, RatioRow]:
         model, fits = self.fitted.model, self.fitted.fits
-        rows = {term.name: RatioRow() for term in model.terms}
+        rows = dict.fromkeys(model.term_names, RatioRow())
         if not model.family.quasi:
-            for term in model.terms:
+            for term in model.lines:
                 pair = fits.type_two(term)
                 rows[term.name] = RatioRow(pair.log_ratio, pair.df)
-        for name, (larger, smaller) in fits.model_pairs.items():
-            rows[name] = RatioRow(*larger.gain_over(smaller))
+        for name, models in fits.model_pairs.items():
+            rows[name] = RatioRow(*models.gain())
         warn(self.fitted.warnings)
         return rows
 
@@ -119,7 +121,11 @@ class FitLikelihood(OfFit, LikelihoodSource):
         return Peak(loglik, count, float(response.size.sum()) if response.categories else model.n)
 
     def notes(self) -> list[str]:
-        return list(no_likelihood(self.fitted.model)) or list(boundaries(self.fitted.fits))
+        fitted = self.fitted
+        return list(no_likelihood(fitted.model)) or [
+            *boundaries(fitted.fits),
+            *stiff_curves(fitted),
+        ]
 
     def method(self) -> str:
         model, method = self.fitted.model, super().method()
@@ -220,6 +226,11 @@ class FitAnswers(Analysis):
         return variance_shares(self.fitted_model)
 
     @lazy
+    def smooths(self) -> pd.DataFrame | None:
+        """Each curve's effective degrees of freedom, `edf`, and the `most` that its k allows."""
+        return smooth_table(self.fitted_model) if self.fitted_model.model.wiggles else None
+
+    @lazy
     def r_squared(self) -> RSquared:
         """`.marginal` and `.conditional`, with their credible intervals in `.table`."""
         return effect_sizes.r_squared(self.fitted_model)
@@ -238,6 +249,8 @@ class FitAnswers(Analysis):
     def record(self) -> Result:
         """All three answers, as the printed result and `to_dict` read them."""
         model = describe_model(self.fitted_model.model)
+        if (smooths := self.smooths) is not None:
+            model = replace(model, smooths={str(n): x for n, x in smooths["edf"].items()})
         return Result(
             model=model,
             **self._answers(),

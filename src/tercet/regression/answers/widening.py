@@ -21,7 +21,7 @@ Asking = Callable[[FittedModel, str, Suspicion], Wider]
 def _described(wider: FittedModel, change: Change) -> str:
     asked = wider.model.asked
     shown = {"family": None if asked.family in (None, "gaussian") else asked.family}
-    shown |= {"dispersion": asked.dispersion, "zi": asked.zi}
+    shown |= {"dispersion": asked.dispersion, "zi": asked.zi, "hurdle": asked.hurdle}
     options = [f'{name}="{value}"' for name, value in shown.items() if value]
     return ", ".join([asked.formula.strip(), *options, *filter(None, [change.remark])])
 
@@ -75,6 +75,7 @@ def doubts_about(fitted: FittedModel, claim: Claim, ask: Asking) -> Iterator[Dou
     for each in suspicions(fitted.model, claim):
         if each.applies and not each.applies(fitted.fits, _tested(fitted, claim).p):
             continue
-        screen = partial(fitted.screens.screened, claim, each) if each.screened else None
+        is_screened = each.screened and fitted.model.family.predictors == 1
+        screen = partial(fitted.screens.screened, claim, each) if is_screened else None
         widen = partial(_widened, fitted, each, ask)
         yield Doubt(each.assumption, each.reason, screen, widen, each.advice)

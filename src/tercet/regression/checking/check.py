@@ -11,9 +11,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from tercet.arrays import Array
+from tercet.errors import InputError
 from tercet.numerics.streams import stream
 from tercet.progress import announce
 from tercet.regression.answers.fitted import FittedModel
+from tercet.regression.checking import neighbours
 from tercet.regression.checking.checks import MEASURES, Checks, Finding, Outcome, as_finding
 from tercet.regression.checking.hazards import concordance
 from tercet.regression.checking.loo import Loo, LooRecord
@@ -99,7 +101,7 @@ class Checklist(Plotted, Portable):
     def table(self) -> pd.DataFrame:
         """A row per check: what it would `measure`, its `value`, `p` and `result`."""
         rows = [[self._measures[n], o.value, o.p, _result(o)] for n, o in self._outcomes.items()]
-        return pd.DataFrame(rows, list(self._measures), ["measure", "value", "p", "result"])
+        return pd.DataFrame(rows, list(self._outcomes), ["measure", "value", "p", "result"])
 
     @lazy
     def findings(self) -> list[Finding]:
@@ -129,10 +131,16 @@ class PlainCheck(Checklist):
 
 
 class Check(Checklist):
-    _measures = MEASURES
+    _measures = MEASURES | {"correlation": neighbours.MEASURE}
 
-    def __init__(self, fitted: FittedModel) -> None:
+    def __init__(self, fitted: FittedModel, along: Sequence[str] | None = None) -> None:
         self._fitted = self.workspace = fitted
+        if along is not None and fitted.model.family.predictors > 1:
+            raise InputError(
+                "Categories without an order have no residuals to test along anything."
+            )
+        self._along = along
+        self._places = None if along is None else neighbours.find_places(fitted.model, along)
 
     @cached_property
     def _checks(self) -> Checks:
@@ -140,14 +148,29 @@ class Check(Checklist):
 
     def _run(self) -> dict[str, Outcome]:
         announce("Checking the model")
-        return self._checks.outcomes()
+        checks, found = self._checks, self._checks.outcomes()
+        if self._along and self._places and checks.usable:
+            found["correlation"] = neighbours.correlation_along(
+                checks.fit, self._along, self._places
+            )
+        return found
 
     @lazy
     def residuals(self) -> pd.DataFrame:
         """By position in the table: `fitted`, `quantile`, `normal`, `leverage` and `cook`."""
-        model, fit, quantiles = self._fitted.model, self._checks.fit, self._checks.quantiles
+        model, fits = self._fitted.model, self._fitted.fits
+        laws = model.fitted_laws(fits.linear_predictor, fits.best.estimate.nuisance)
+        if not self._checks.is_single:  # What is fitted is the chance of each row's own category.
+            y = model.response.y
+            chance, noise = np.exp(laws.log_density(y)), stream(model.asked.seed, "residuals")
+            shares = (laws.at_most(y) - chance * noise.random(model.n)).clip(1e-15, 1 - 1e-15)
+            known = {"fitted": chance, "quantile": shares, "normal": ndtri(shares)}
+            return pd.DataFrame(
+                known | dict.fromkeys(("leverage", "cook"), np.nan), model.frame.rows
+            )
+        fit, quantiles = self._checks.fit, self._checks.quantiles
         found = {
-            "fitted": model.expected(model.fitted_laws(fit.eta, fit.best.nuisance)),
+            "fitted": model.expected(laws.at(eta=fit.eta)),
             "quantile": quantiles,
             "normal": fit.studentised if model.family.quasi else ndtri(quantiles),
             "leverage": 1 - fit.left,
@@ -178,7 +201,9 @@ class Check(Checklist):
     @lazy
     def record(self) -> CheckRecord:
         notes = []
-        if not self._checks.usable:
+        if not self._checks.is_single:
+            notes.append("Categories without an order have no scatter or influence to check.")
+        elif not self._checks.usable:
             notes.append("The fit has too few spare rows, or did not converge, so checks are few.")
         elif self._fitted.fits.separation:
             notes.append("With separation, curvature and influence cannot be checked.")
@@ -214,9 +239,11 @@ class Check(Checklist):
         repeats = np.ceil(response.size * min(1, 1e5 / response.size.sum())).astype(int)
         for at in self._fitted.posterior.thinned(count)[0].estimates():
             if weighted:
-                fit = self._checks.fit
-                eta = np.repeat(at.coefficients @ model.design.basis + fit.eta - fit.fixed, repeats)
-                eta += np.repeat(model.frame.offset, repeats)
+                change = at.coefficients - self._fitted.maximum.coefficients
+                eta = self._fitted.fits.linear_predictor + model.fixed_part(change)
+                eta = (
+                    (eta.reshape(-1, model.n) - model.frame.offset).repeat(repeats, axis=1).ravel()
+                )
                 sets.append(model.laws(eta, at.nuisance, response.size, ()).draw(rng))
             else:
                 sets.append(response.recorded(simulated_response(self._fitted.fits, rng, at)).y)

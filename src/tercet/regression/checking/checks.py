@@ -21,7 +21,7 @@ from tercet.regression.answers.fit_notes import (
     thin_starts,
 )
 from tercet.regression.checking.hazards import hazard_tests
-from tercet.regression.checking.residuals import Linearised
+from tercet.regression.checking.residuals import Linearised, layered_gains
 from tercet.regression.likelihood.fits import Fits
 from tercet.regression.response.links import IDENTITY
 from tercet.results.record import PERIOD
@@ -107,8 +107,14 @@ def _unshared(constant: Array, parts: dict[str, Array]) -> dict[str, Array]:
 
 class Checks:
     def __init__(self, fits: Fits) -> None:
-        self.fits, self.model, self.fit = fits, fits.model, Linearised(fits)
-        self.usable = fits.best.estimate.converged and self.fit.df >= LEAST_DF - 1e-6
+        self.fits, self.model = fits, fits.model
+        self.is_single = self.model.family.predictors == 1  # As `Linearised` needs.
+        self.usable = fits.best.estimate.converged and self.is_single
+        self.usable = self.usable and self.fit.df >= LEAST_DF - 1e-6
+
+    @cached_property
+    def fit(self) -> Linearised:
+        return Linearised(self.fits)
 
     def outcomes(self, randomised: bool = True) -> dict[str, Outcome]:
         """By the names of MEASURES. The check of the distribution alone uses random numbers."""
@@ -119,6 +125,8 @@ class Checks:
             found.update(dispersion=self.dispersion(), zeros=self.zeros())
             found.update(variances=self.variances(), curvature=self.curvature())
             found.update(hazards=self.hazards(), influence=self.influence())
+        elif not self.is_single and self.fits.best.estimate.converged:
+            found["curvature"] = self.curvature()
         return found | {"collinearity": self.collinearity()}
 
     @cached_property
@@ -190,7 +198,7 @@ class Checks:
 
     def zeros(self) -> Outcome:
         model, fit, family = self.model, self.fit, self.model.family
-        if not family.inflatable or family.quasi:
+        if not (family.inflatable or 0 in family.atoms) or family.quasi or family.truncated:
             return Outcome()
         none = np.zeros(model.n)
         # Averaged over what is not known of the group effects, keeping each row's mean.
@@ -212,18 +220,23 @@ class Checks:
         zi = " + ".join([*(t.name for t in zeros), *names[:1]])
         count = f"{expected:,.0f}" if expected >= 1 else "less than one"
         problem = f"Excess zeros: {seen:,} counts are zero, and the model expects {count}."
+        if family.atoms:
+            return Outcome(
+                ratio, p, problem.replace("counts", "values"), f"Try {family.if_misshapen}."
+            )
         other = f", or {family.if_dispersed}" if family.if_dispersed else ""
         advice = f'Try zi="~ {zi if model.inflated and zi else 1}"{other}.'
         return Outcome(ratio, p, problem, advice, bool(p < SERIOUS and ratio > 1.2))
 
     @cached_property
     def _covariates(self) -> list[Term]:
-        plain = [t for t in self.model.terms if len(t.covariates) == 1 and not t.factors]
+        plain = [t for t in self.model.lines if len(t.covariates) == 1 and not t.factors]
         return [term for term in plain if sum(term.powers.values()) == 1][:MOST_COVARIATES]
 
     def _divisions(self) -> Iterator[tuple[str, Indices]]:
-        if self._covariates or len(self.model.terms) > 1:
+        if self._covariates or len(self.model.terms) > 1 or self.model.wiggles:
             yield "the fitted value", thirds(self.fit.fixed)
+        yield from ((x.x.name, thirds(x.x.values[0])) for x in self.model.frame.smooths)
         for term in self.model.terms:
             if not term.covariates:
                 yield term.name, cells_of(term.factors, self.model.n)[0]
@@ -265,7 +278,8 @@ class Checks:
         if grows and self._can_log:
             remedy = f'{self._formula(logged=True)}, or the family "gamma"'
         elif not (model.residual and model.residual.row_variances is not None):
-            causes = [name] if name in model.term_names else [t.name for t in model.terms]
+            causes = [t.name for t in model.lines] + [x.x.name for x in model.frame.smooths]
+            causes = [name] if name in causes else causes
             known = [term.name for side in model.sides for term in side.terms]
             remedy = f'dispersion="~ {" + ".join(dict.fromkeys([*known, *causes]))}"'
         else:
@@ -288,22 +302,16 @@ class Checks:
 
     def curvature(self) -> Outcome:
         """A score test of each covariate's next power, with the variances held fixed."""
-        model, fit = self.model, self.fit
+        model = self.model
         found = list(self._next_powers())
         if not found or self.fits.separation:
             return Outcome()
         columns = np.array([column for *_, column in found])
-        own = np.einsum("ji,ji->j", columns * fit.weights, fit.swept(columns))
-        shared = (columns * fit.weights) @ fit.basis.T
-        information = own - (shared**2).sum(axis=1)
-        new = information > 1e-7 * own
-        if not new.any():
+        gains = self.fit.gains(columns) if self.is_single else layered_gains(self.fits, columns)
+        if not (new := gains >= 0).any():
             return Outcome()
-        followed = shared @ (fit.basis @ (fit.weights * fit.raw))
-        scores = columns @ (fit.weights * fit.errors) - followed
-        gains = np.where(new, scores**2 / information, 0) / fit.scale
         best, df = int(np.argmax(gains)), model.n - model.design.rank
-        p = chdtrc(1, gains[best])
+        p = chdtrc(model.family.predictors, gains[best])
         if model.family.is_scaled_by_residuals:
             p = fdtrc(1, df - 1, gains[best] * (df - 1) / max(df - gains[best], 1e-12))
         rows = model.response.size.sum() if model.response.categories else model.n
@@ -313,9 +321,9 @@ class Checks:
         name, term, _ = found[best]
         problem = f"Curvature: the effect of {name} bends in a way that the model misses."
         serious = p < SERIOUS and size > 0.15
-        if fit.cook.max() > 10:
+        if self.is_single and self.fit.cook.max() > 10:
             problem, serious = f"{problem} One influential row may be the cause.", False
-        return Outcome(size, p, problem, f"Try {self._formula(term)}.", serious)
+        return Outcome(size, p, problem, f"Try {self._formula(term)}, or s({name}).", serious)
 
     @cached_property
     def hazard_tests(self) -> pd.DataFrame | None:
@@ -360,7 +368,7 @@ class Checks:
         else:
             laws, y = fit.laws.only(rows), model.response.y[rows]
             # Overdispersed counts are taken to come in clumps, as many as the excess variance.
-            clump = 1 if model.family.continuous else max(fit.scale, 1)
+            clump = max(fit.scale, 1) if model.family.counted and not model.family.truncated else 1
             shift = math.log(clump) if model.family.inflatable else 0
             laws, y = laws.at(eta=laws.given.eta - shift, size=laws.given.size / clump), y / clump
             tails = np.minimum(laws.at_most(y), 1 - laws.below(y)).clip(1e-16, 0.5)
@@ -412,7 +420,9 @@ class Checks:
             f"makes its interval {math.sqrt(value):.3g} times as wide. Each can hide the other."
         )
         advice = f"Try the formula without {name}, and compare the two fits."
-        return Outcome(value, math.nan, problem, advice, value > 30 and self.fit.df > 10)
+        return Outcome(
+            value, math.nan, problem, advice, value > 30 and self.usable and self.fit.df > 10
+        )
 
 
 def as_finding(check: str, found: Outcome) -> Finding:

@@ -22,7 +22,7 @@ MOST_DRAWS, MOST_ROWS, BLOCK = 4000, 5000, 100
 def left_out(model: Model) -> str:
     if model.residual:
         return model.residual.left_out
-    if model.mixed:
+    if model.has_groups:
         return "one row, with the rest of its group kept: this does not test new groups"
     if model.response.size.max() == 1 or model.gaussian:
         return "one row"
@@ -38,7 +38,7 @@ def _log_densities(fitted: FittedModel, rows: Indices) -> Iterator[Array]:
     (betas, _, nuisances), effects = fitted.posterior.thinned(most)
 
     def predictor(draws: int | slice, block: Indices | slice) -> Array:
-        eta = betas[draws] @ model.design.basis[:, block] + model.frame.offset[block]
+        eta = model.fixed_part(betas[draws], block)
         return eta if effects is None else eta + row_effects(fits, effects[draws], block)
 
     if model.residual:  # Bürkner, Gabry and Vehtari (2021).

@@ -1,13 +1,20 @@
 """A fit as weighted least squares at its maximum, which gives residuals and leverages."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from tercet.arrays import Array, Indices
+from tercet.regression.likelihood.bends import information
 from tercet.regression.likelihood.fits import Fits
+from tercet.regression.likelihood.generalised import GeneralisedProblem
+from tercet.regression.likelihood.layers import in_layers
+from tercet.regression.likelihood.simulation import group_parts
 from tercet.regression.model.model import Model
 from tercet.regression.response.laws import RowLaws
+from tercet.regression.response.rows import row_derivatives
+from tercet.regression.sparse.algebra import add_effects
 from tercet.regression.sparse.reduction import (
     Elimination,
     Reduction,
@@ -38,8 +45,27 @@ def laws_given_others(model: Model, eta: Array, nuisance: Array) -> RowLaws:
 def row_effects(fits: Fits, effects: Array, rows: Indices | slice = slice(None)) -> Array | float:
     """Zb, for one vector of effects or a stack. A tree that shapes the residuals is left out."""
     model, pattern = fits.model, fits.problem.pattern
-    count = len(model.block_of)
-    return sum(pattern.z[a, rows] * effects[..., pattern.place[a, rows]] for a in range(count))
+    entries, rows = np.flatnonzero(pattern.entry[:, 0] < len(model.block_of)), model.entries(rows)
+    return sum(pattern.z[a, rows] * effects[..., pattern.place[a, rows]] for a in entries)
+
+
+def layered_gains(fits: Fits, columns: Array) -> Array:
+    """As `Linearised.gains`, where each column would have a coefficient for several categories."""
+    problem, at, gains = fits.problem, fits.best.estimate, []
+    assert isinstance(problem, GeneralisedProblem)
+    scores, rank = (
+        row_derivatives(problem.rows, problem.at_modes(at), at.nuisance)[1],
+        len(problem.design),
+    )
+    for column in columns:
+        added = in_layers(fits.model, column[None])
+        known = information(fits, at, np.vstack([problem.design, added]), [])
+        left = (known - known[:, :rank] @ np.linalg.lstsq(known[:rank, :rank], known[:rank])[0])[
+            rank:, rank:
+        ]
+        is_new = np.linalg.eigvalsh(left)[0] > 1e-7 * known[-1, -1]
+        gains.append((added @ scores) @ np.linalg.solve(left, added @ scores) if is_new else -1.0)
+    return np.array(gains)
 
 
 class Linearised:
@@ -48,10 +74,11 @@ class Linearised:
     def __init__(self, fits: Fits) -> None:
         self.fits, self.model, self.best = fits, fits.model, fits.best.estimate
         model, best = self.model, self.best
-        self.fixed = model.fixed_part(best.coefficients)
-        self.effects = row_effects(fits, fits.group_effects) if model.mixed else 0.0
-        self.eta = self.fixed + self.effects
-        self.laws = laws_given_others(model, self.eta, best.nuisance)
+        fixed = model.fixed_part(best.coefficients)
+        eta = fixed + (row_effects(fits, fits.group_effects) if model.mixed else 0.0)
+        self.laws = laws_given_others(model, eta, best.nuisance)
+        self.fixed, self.eta = fixed[: model.n], eta[: model.n]  # Without the zeros' groups.
+        self.effects = self.eta - self.fixed
         self.errors, self.weights = self.laws.working(model.response.y)
         # The residuals that `swept` would turn into the errors.
         predicted = self.laws.given.eta - self.eta if model.residual else self.effects
@@ -62,8 +89,10 @@ class Linearised:
         products = cross_products(pattern, columns, self.weights, self.weights * values)
         return Reduction(pattern, products).at(self.best.factor, self.best.extra)
 
-    def _spread(self, u: Array) -> Array | float:
-        return row_effects(self.fits, effects_from(self.fits.problem.pattern, self.best.factor, u))
+    def _spread(self, u: Array) -> Array:
+        pattern, found = self.fits.problem.pattern, np.zeros(self.model.n)
+        add_effects(pattern, effects_from(pattern, self.best.factor, u), found)
+        return found
 
     def swept(self, columns: Array) -> Array:
         """Less what groups or relatives predict of them, so that weights × this is V⁻¹columns."""
@@ -133,6 +162,31 @@ class Linearised:
         """Cook's distance, for the fixed coefficients."""
         distance = self.studentised**2 * self.fixed_leverage / self.left / len(self.basis)
         return distance / (self.model.response.size if self.model.response.categories else 1)
+
+    def null_errors(self, count: int, rng: np.random.Generator) -> Iterator[Array]:
+        """What `errors` would be for new data from this model, with its variances as they are."""
+        model, best, weights = self.model, self.best, self.weights
+        given = model.fitted_laws(self.eta, best.nuisance).given
+        for size in np.diff([*range(0, count, 20), count]):
+            raw = rng.standard_normal((size, model.n)) / np.sqrt(weights)
+            if residual := model.residual:
+                own = model.values_of(residual.parameters, best.extra)
+                raw = np.array([residual.draw(own, rng) for _ in raw])
+                raw *= given.dispersion / np.sqrt(given.size)
+            elif model.mixed:
+                pattern = self.fits.problem.pattern.at(best.extra)
+                normals = rng.standard_normal((size, len(pattern.begin)))
+                raw += group_parts(pattern, best.factor, normals)[:, : model.n]
+            yield from self.swept(raw) - ((raw * weights) @ self.basis.T) @ self.basis
+
+    def gains(self, columns: Array) -> Array:
+        """The score statistic for adding each, with the variances held. -1 where it is not new."""
+        own = np.einsum("ji,ji->j", columns * self.weights, self.swept(columns))
+        shared = (columns * self.weights) @ self.basis.T
+        left = own - (shared**2).sum(axis=1)
+        followed = shared @ (self.basis @ (self.weights * self.raw))
+        scores = columns @ (self.weights * self.errors) - followed
+        return np.where(left > 1e-7 * own, scores**2 / left / self.scale, -1.0)
 
     def quantiles(self, rng: np.random.Generator) -> Array:
         """Randomised quantile residuals (Dunn and Smyth 1996), uniform if the model is right.

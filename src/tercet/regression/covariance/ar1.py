@@ -38,8 +38,8 @@ def _fill(given: Filling) -> float:
         log_memory = gap * per_step if gap < math.inf else -math.inf
         sd = math.sqrt(max(-math.expm1(2 * log_memory), LEAST_VARIANCE))
         sign = -1.0 if signed and share < 0.5 and gap % 2 == 1 else 1.0
-        given.table[2 * kind] = 1 / sd
-        given.table[2 * kind + 1] = -sign * math.exp(log_memory) / sd
+        given.table[given.width * kind] = 1 / sd
+        given.table[given.width * kind + 1] = -sign * math.exp(log_memory) / sd
     return 0.0
 
 

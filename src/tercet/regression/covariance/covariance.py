@@ -33,12 +33,18 @@ class Linear(NamedTuple):
     noise: float = 1.0  # The share of the residual variance that they leave.
 
 
+def one_level(rows: int) -> Factor:
+    """As an `intercept_grouping`, for effects that are no part of any term's noise."""
+    return Factor("", np.zeros(rows, np.intp), ("",))
+
+
 class Covariance:
     """Its latent effects are b = Λu, for a diagonal block of Λ that it alone can read."""
 
     name: str  # "(1|herd)", "phylogeny"
     is_term: ClassVar[bool] = False  # Whether it is tested beside the formula's terms.
     relates_levels: ClassVar[bool] = False  # Whether it leaves no independent units.
+    correlates_rows: ClassVar[bool] = True  # Otherwise than by groups, as a series or a tree does.
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -16,8 +16,10 @@ from tercet.errors import InputError
 from tercet.inputs.columns.table import Table
 from tercet.numerics.memory import memory_shortfall
 from tercet.regression.covariance.correlated import Correlated
+from tercet.regression.families.binomial import Binomial
 from tercet.regression.parameters import Written
 from tercet.regression.response.family import Family
+from tercet.regression.response.links import LOGIT
 from tercet.regression.response.response import Response
 
 MOST_EFFECTS = 12  # Of one group term, whose covariance matrix then has 78 entries.
@@ -33,6 +35,8 @@ class Block(Correlated):
 
     term: GroupTerm
     from_centred: Array  # Centred rows of the term's effects times this are rows of `columns`.
+
+    correlates_rows = False
 
     @property
     def intercept_groupings(self) -> tuple[Factor | None, ...]:
@@ -211,6 +215,17 @@ def _check_memory(terms: Sequence[GroupTerm], rows: int) -> None:
             f"The group terms let {effects:,} effects vary, but {shortfall}. Keep only the "
             "slopes that matter most, or average the rows of each group."
         )
+
+
+def check_side_groups(terms: Sequence[GroupTerm], design: Design, has_zero: Mask) -> None:
+    """Of the extra zeros, which are single trials."""
+    _check_counts(terms)
+    for term in terms:
+        _check_term(term, design, Binomial(LOGIT), _as_trials(has_zero), False)
+
+
+def _as_trials(happened: Mask) -> Response:
+    return Response(name="a zero", y=1.0 * happened, size=np.ones(len(happened)), success="zero")
 
 
 def check_groups(

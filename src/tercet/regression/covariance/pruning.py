@@ -153,24 +153,31 @@ class Pruned(Reduction):
 
 
 class Rescaled(Reduction):
-    """With group terms: the tree is one more, and the residuals keep the rest of the variance."""
+    """With group terms: the tree is one more, and the residuals keep the rest of the variance.
+
+    Where the share sets a pull, which the tree's own effects read, they keep none.
+    """
 
     def __init__(self, pattern: Pattern, products: Products, columns: Array) -> None:
         super().__init__(pattern, products)
-        self.rows, self.reads_extras = columns.shape[1], True
+        self.rows, self._is_pulled, self.reads_extras = columns.shape[1], self.reads_extras, True
 
     def _inner(self, factors: Array, extras: Array) -> tuple[Array, Array]:
         """Λ over the residual SD, and that SD over sigma, which must stay above zero."""
-        shares = np.resize(extras if extras.size else 1.0, len(factors))
+        shares = np.resize(extras if extras.size and not self._is_pulled else 1.0, len(factors))
         inner = np.pad(factors, [(0, 0), (0, 1), (0, 1)])
         inner[:, -1, -1], noise = np.sqrt(shares), np.sqrt(1 - shares + 1e-7)
         return inner / noise[:, None, None], noise
 
     def __call__(self, factors: Array, extras: Array = NO_EXTRAS) -> tuple[Array, Array]:
         inner, noise = self._inner(factors, extras)
-        log_determinants, reduced = super().__call__(inner)
+        log_determinants, reduced = super().__call__(inner, extras if extras.size else np.zeros(1))
         return log_determinants + self.rows * np.log(noise), reduced / noise[:, None, None] ** 2
 
     def effects(self, factor: Array, extra: Array, beta: Array, noise: Array | float) -> Array:
         [inner], [share] = self._inner(factor[None], extra)
-        return effects_from(self.pattern, inner, self.at(inner).spherical(beta, share * noise))
+        return effects_from(
+            self.pattern,
+            inner,
+            self.at(inner, np.append(extra, 0)[:1]).spherical(beta, share * noise),
+        )

@@ -1,6 +1,5 @@
 """What the covariances of repeated measures share: each group's rows, in order of time."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,10 +11,8 @@ from tercet.design.terms import Factor, constant_within
 from tercet.errors import InputError
 from tercet.inputs.columns.table import Table
 from tercet.messages import counted
-from tercet.regression.covariance.covariance import Residual, Route
-from tercet.regression.covariance.whitening import Whitening
-from tercet.regression.sparse.dependence import Dependence, correlate
-from tercet.regression.sparse.pattern import Effects
+from tercet.regression.covariance.whitening import Sequential
+from tercet.regression.sparse.dependence import Dependence
 
 SAME_TIME = 1e-12  # Of the largest. Arithmetic on times leaves smaller differences.
 
@@ -92,7 +89,7 @@ def read_series(term: SeriesTerm, frame: Frame, table: Table) -> Series:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ResidualSeries(Residual):
+class ResidualSeries(Sequential):
     series: Series
 
     @property
@@ -106,31 +103,6 @@ class ResidualSeries(Residual):
         """Among the series' nodes."""
         raise NotImplementedError
 
-    def _among_rows(self) -> Dependence:
+    def among_rows(self) -> Dependence:
         dependence = self.dependence()
         return dependence._replace(members=self.series.rows[dependence.members])
-
-    def route(self, groups: Sequence[Effects], weights: Array, spreads: Array) -> Route:
-        return Whitening(groups, weights, spreads, self._among_rows().reading(len(spreads)))
-
-    def draw(self, values: Array, rng: np.random.Generator) -> Array:
-        residuals = rng.standard_normal(len(self.series.rows))
-        correlate(self._among_rows().at(values), residuals)
-        return residuals
-
-    def innovations(self, values: Array, columns: Array) -> Array:
-        """Columns × rows, changed so that such residuals would be independent."""
-        members, kind, table, _, _ = self._among_rows().at(values)
-        whitened = np.empty_like(columns)
-        for own, column in zip(whitened, columns, strict=True):
-            own[members[:, 0]] = np.einsum("ij,ij->i", table[kind], column[members])
-        return whitened
-
-    def given_others(self, values: Array, residuals: Array) -> tuple[Array, Array]:
-        """With precision matrix Q, they are e - Qe/diag(Q) and diag(Q)."""
-        members, kind, table, _, _ = self._among_rows().at(values)
-        coefficients = table[kind]
-        scores = (coefficients * residuals[members]).sum(axis=1, keepdims=True)
-        pulls = np.bincount(members.ravel(), (coefficients * scores).ravel())
-        precisions = np.bincount(members.ravel(), (coefficients**2).ravel())
-        return residuals - pulls / precisions, precisions

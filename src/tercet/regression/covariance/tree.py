@@ -18,6 +18,7 @@ from tercet.design.frame import Frame
 from tercet.design.species import Matched, check_distinct
 from tercet.errors import InputError
 from tercet.inputs.trees.tree import Tree
+from tercet.numerics.compiled import routine
 from tercet.regression.covariance.covariance import Covariance, Residual, Route, SdPrior
 from tercet.regression.covariance.groups import has_room_for_row_effects
 from tercet.regression.covariance.pruning import Pruned, Rescaled, from_relatives, whiten
@@ -34,12 +35,27 @@ from tercet.regression.parameters import (
 from tercet.regression.response.family import Family
 from tercet.regression.response.response import Response
 from tercet.regression.sparse.charts import Chart, ShareChart
-from tercet.regression.sparse.dependence import on_parents
+from tercet.regression.sparse.dependence import Dependence, Filling, filled_by, on_parents
 from tercet.regression.sparse.pattern import Effects
 
 TERM, SD = "phylogeny", "sd(phylogeny)"
 EVOLUTIONS = {"lambda": "Pagel's lambda", "brownian": "Brownian motion", "ou": "Ornstein-Uhlenbeck"}
 SHORTEST = 1e-8  # Of the mean depth. A shorter branch is taken as none, which keeps sums exact.
+
+
+@routine
+def _fill_pulled(given: Filling) -> float:
+    """The constants: how many tips; branches' lengths, and whether each has a parent; depths."""
+    share, kinds, scale = given.values[0], given.kinds, 0.0
+    alpha, tips = min(max((1 - share) / max(share, 1e-300), 1e-12), 1e15), int(given.constants[0])
+    for tip in range(tips):
+        scale -= math.expm1(-2 * alpha * given.constants[1 + 2 * kinds + tip]) / tips
+    for kind in range(kinds):
+        length, has_parent = given.constants[1 + kind], given.constants[1 + kinds + kind]
+        sd = math.sqrt(-math.expm1(-2 * alpha * length) / scale)
+        given.table[given.width * kind] = 1 / sd
+        given.table[given.width * kind + 1] = -has_parent * math.exp(-alpha * length) / sd
+    return 0.0
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -74,6 +90,23 @@ class OnTree(Covariance):
     @cached_property
     def brownian_effects(self) -> Effects:
         """The root's value is zero, and a node on a branch of no length joins its parent."""
+        return self._on_branches(
+            lambda parents, lengths: on_parents(parents, 1 + 0 * lengths, lengths)
+        )
+
+    @cached_property
+    def pulled_effects(self) -> Effects:
+        """The same under Ornstein-Uhlenbeck."""
+
+        def dependence(parents: Indices, lengths: Array) -> Dependence:
+            members, own, *_ = on_parents(parents, lengths, lengths)
+            depths = self.tree.depth[self.tree.tips]
+            constants = np.concatenate([[len(depths)], lengths, parents >= 0, depths])
+            return filled_by(_fill_pulled, members, own, constants)
+
+        return self._on_branches(dependence)
+
+    def _on_branches(self, make: Callable[[Indices, Array], Dependence]) -> Effects:
         tree = self.tree
         free = tree.length > SHORTEST
         stand_in = np.where(free, np.arange(len(free)), tree.parent.clip(0))
@@ -81,9 +114,8 @@ class OnTree(Covariance):
             stand_in = further
         number = np.where(free, free.sum() - np.cumsum(free), -1)[stand_in]  # From the tips up.
         parents, lengths = number[tree.parent[free]][::-1], tree.length[free][::-1]
-        dependence = on_parents(parents, np.ones(len(lengths)), lengths)
         columns = np.ones((1, len(self.tip_of_row)))
-        return Effects(self.tip_of_row, columns, dependence, number[tree.tips])
+        return Effects(self.tip_of_row, columns, make(parents, lengths), number[tree.tips])
 
 
 class LatentTree(OnTree):
@@ -182,6 +214,26 @@ class Pull(Share):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class PulledTree(LatentTree):
+    """Latent effects under Ornstein-Uhlenbeck. An endless pull leaves each species its own."""
+
+    height: float
+    has_own: bool  # Whether that can be told from the family's noise.
+
+    @property
+    def _labels(self) -> list[str]:
+        return [TERM] * (self.structured or self.has_own)
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (Pull("alpha", self.height),) * self.structured
+
+    def effects(self) -> list[Effects]:
+        own = Effects(self.tip_of_row, np.ones((1, len(self.tip_of_row))))
+        return [self.pulled_effects] if self.structured else [own] * self.has_own
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ResidualTree(OnTree, Residual):
     height: float  # The tips' mean depth in the user's units.
     by_reml = False  # As in phylolm.
@@ -221,7 +273,9 @@ class ResidualTree(OnTree, Residual):
         return parts
 
     def stand_in_effects(self, groups: Sequence[Effects]) -> list[Effects]:
-        return [self.brownian_effects] if groups and self.structured else []
+        if not (groups and self.structured):
+            return []
+        return [self.pulled_effects if self.evolution == "ou" else self.brownian_effects]
 
     def route(self, groups: Sequence[Effects], weights: Array, spreads: Array) -> Route | None:
         if not self.structured:
@@ -287,14 +341,9 @@ def on_tree(
     latent = not (one_row and family.normal and family.dispersion)
     # With one row each, a species' own part is the family's noise, unless that noise is fixed.
     has_noise = family.dispersion or not has_room_for_row_effects(family, response)
-    own = latent and evolution == "lambda" and not (one_row and has_noise)
+    own = latent and evolution != "brownian" and not (one_row and has_noise)
     if family.quasi:
         raise InputError(f"The {family.name} family has no likelihood, so it cannot take a tree.")
-    if evolution == "ou" and (latent or frame.groups):
-        raise InputError(
-            'The "ou" model needs a Gaussian response, one row for each species and no group '
-            'terms. Use the evolution "lambda" or "brownian".'
-        )
     if not latent and frame.weights is not None:
         raise InputError(
             "With one row for each species, the tree sets every row's variance, so weights cannot. "
@@ -303,7 +352,12 @@ def on_tree(
     if not latent:
         check_distinct(tree)
     for term in frame.groups:
-        if own and term.grouping.name == matched.column and term.effects.intercept:
+        if (
+            own
+            and evolution == "lambda"
+            and term.grouping.name == matched.column
+            and term.effects.intercept
+        ):
             raise InputError(
                 f"Lambda already gives each species an effect of its own, so {term.name} repeats "
                 'it. Remove its intercept, or use the evolution "brownian".'
@@ -321,6 +375,8 @@ def on_tree(
         "column": matched.column,
         "tip_of_row": matched.tip_of_row,
     }
+    if latent and evolution == "ou":
+        return PulledTree(**shared, evolution=evolution, height=height, has_own=own)
     if latent:
         return LatentTree(**shared, evolution="lambda" if own else "brownian")
     return ResidualTree(**shared, evolution=evolution, height=height)

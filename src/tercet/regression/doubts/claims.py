@@ -9,6 +9,7 @@ import numpy as np
 from tercet.arrays import Array, Indices
 from tercet.design.terms import Factor, Term, Variable, constant_within
 from tercet.inputs.columns.table import Table
+from tercet.regression.covariance.wiggles import Wiggle
 from tercet.regression.doubts.assumptions import Anchor
 from tercet.regression.likelihood.fits import Fits
 
@@ -21,6 +22,8 @@ class Claim:
     log_ratio: Callable[[], float]
     term: Term | None = None
     contrast: Array = field(default_factory=lambda: np.empty(0))
+    wiggle: Wiggle | None = None  # The term's, if it is a smooth.
+    of_bends: bool = False  # Whether the claim is only that it is curved.
 
     @property
     def factors(self) -> list[Factor]:

@@ -73,7 +73,7 @@ class Robust:
 
     def __init__(self, columns: Array, y: Array, clusters: Indices | None) -> None:
         """`columns` is rank × rows. With no `clusters`, each row is one."""
-        values, axes = np.linalg.eigh(columns @ columns.T)
+        self.size, (values, axes) = len(columns), np.linalg.eigh(columns @ columns.T)
         lengths = np.sqrt(np.maximum(values, 1e-14 * values[-1]))
         # Inside, the coordinates are those in which the columns are orthonormal.
         self._to_inner, self._from_inner = (axes * lengths).T, axes / lengths

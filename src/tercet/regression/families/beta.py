@@ -7,7 +7,7 @@ from scipy import special
 
 from tercet.arrays import Array
 from tercet.numerics.arithmetic import exp, gamma_functions, log, log1p, log_rising
-from tercet.numerics.compiled import formula, routine
+from tercet.numerics.compiled import formula, inner, routine
 from tercet.regression.response.family import SHAPE, Given, Noise
 from tercet.regression.response.links import LOGIT
 from tercet.regression.response.loops import Batch, Found, Tally, each_dispersed, shape_of
@@ -17,7 +17,7 @@ from tercet.regression.response.rows import Compiled
 
 
 @formula
-def _row(log_y: float, log_rest: float, eta: float, dispersion: float) -> Found:
+def beta_row(log_y: float, log_rest: float, eta: float, dispersion: float) -> Found:
     shape, odds = shape_of(dispersion), exp(-eta)
     mean = 1 / (1 + odds)
     rest = odds * mean
@@ -37,15 +37,19 @@ def _row(log_y: float, log_rest: float, eta: float, dispersion: float) -> Found:
 
 @routine
 def _loop(batch: Batch) -> float:
-    return each_dispersed(_row, batch, ())
+    return each_dispersed(beta_row, batch, ())
+
+
+@inner
+def beta_constant(dispersion: float) -> float:
+    """lgamma(shape), less what a row's own gamma functions leave out."""
+    shape = shape_of(dispersion)
+    return gamma_functions(shape + 10)[0] - log_rising(shape, 10.0) + math.log(shape + 20) / 2
 
 
 @routine
 def _normaliser(tally: Tally) -> float:
-    """lgamma(shape), less what the rows' own gamma functions leave out."""
-    shape = shape_of(tally.dispersion)
-    rest = gamma_functions(shape + 10)[0] - log_rising(shape, 10.0)
-    return tally.repeats[0] * (rest + math.log(shape + 20) / 2)
+    return tally.repeats[0] * beta_constant(tally.dispersion)
 
 
 class Beta(Measurements):
@@ -59,8 +63,7 @@ class Beta(Measurements):
     def check(self, y: Array, source: Source) -> None:
         advice = (
             "Divide percentages by 100. For counts out of a total, which can be 0 or 1, use the "
-            "binomial family with cbind(successes, failures); for other such proportions, "
-            "quasibinomial."
+            "binomial family with cbind(successes, failures); for other such proportions, ordbeta."
         )
         what = f'In a beta model "{source.name}" must lie strictly between 0 and 1'
         source.refuse((y <= 0) | (y >= 1), y, what, advice)

@@ -18,7 +18,7 @@ from tercet.regression.response.rows import Compiled
 
 
 @formula
-def _row(y: float, _: float, eta: float, dispersion: float) -> Found:
+def negbin_row(y: float, _: float, eta: float, dispersion: float) -> Found:
     """In eta, it is a binomial with `shape` failures."""
     shape = shape_of(dispersion)
     return logit(y, shape, eta - log(shape))
@@ -26,7 +26,7 @@ def _row(y: float, _: float, eta: float, dispersion: float) -> Found:
 
 @routine
 def _loop(batch: Batch) -> float:
-    return each_dispersed(_row, batch, ())
+    return each_dispersed(negbin_row, batch, ())
 
 
 @routine
@@ -77,6 +77,14 @@ class Negbin(Counts):
     def at_most(self, y: Array, given: Given) -> Array:
         shape = self.mixing_shape(given)
         return special.betainc(shape, y + 1, shape / (shape + self.mean(given)))
+
+    def log_zero(self, given: Given) -> Array:
+        shape = self.mixing_shape(given)
+        return -shape * np.log1p(self.mean(given) / shape)
+
+    def above(self, y: Array, given: Given) -> Array:
+        mean, shape = self.mean(given), self.mixing_shape(given)
+        return special.betainc(y + 1, shape, mean / (shape + mean))
 
     def draw(self, given: Given, rng: np.random.Generator) -> Array:
         means = gamma_draws(self.mean(given), self.mixing_shape(given) ** -0.5, rng)

@@ -15,7 +15,7 @@ from tercet.regression.response.rows import Compiled
 
 
 @formula
-def _row(y: float, _: float, eta: float, dispersion: float) -> Found:
+def negbin1_row(y: float, _: float, eta: float, dispersion: float) -> Found:
     """A negative binomial with mean × shape failures, and odds of 1/shape."""
     shape = shape_of(dispersion)
     failures = shape * exp(min(eta, 600.0))
@@ -26,7 +26,7 @@ def _row(y: float, _: float, eta: float, dispersion: float) -> Found:
 
 @routine
 def _loop(batch: Batch) -> float:
-    return each_dispersed(_row, batch, ())
+    return each_dispersed(negbin1_row, batch, ())
 
 
 class Negbin1(Negbin):

@@ -49,22 +49,45 @@ def _sorts_by_rank(labels: tuple[str, ...]) -> bool:
     return are_grades and list(labels) == sorted(labels)
 
 
-def _categories(source: Source) -> tuple[Indices, tuple[str, ...]]:
-    variable, name = source.frame.response, source.name
-    if not isinstance(variable, Factor):
-        if len(variable.values) != 1:
-            raise InputError(f'The ordinal family needs one column of categories, not "{name}".')
+def labels_of(source: Source, family: str) -> tuple[Indices, tuple[str, ...]]:
+    """Each row's category, and their names."""
+    variable = source.frame.response
+    if source.success is not None:
+        source.numbers(family)
+    if isinstance(variable, Factor):
+        codes, labels = variable.codes, variable.levels
+    elif len(variable.values) == 1:
         values, codes = np.unique(variable.values[0], return_inverse=True)
-        return codes, tuple(f"{value:.12g}" for value in values)
-    levels = variable.levels
+        labels = tuple(f"{value:.12g}" for value in values)
+    else:
+        raise InputError(
+            f'The {family} family needs one column of categories, not "{source.name}".'
+        )
+    if len(labels) == 1:
+        raise source.constant(labels[0])
+    return codes, labels
+
+
+def frequencies(source: Source, family: str) -> Array:
+    if source.frame.weights is None:
+        return np.ones(len(source.frame.rows))
+    what = f"{family.capitalize()} weights are frequencies and must be"
+    return source.whole(source.frame.weights, what, "Give counts.")
+
+
+def _categories(source: Source) -> tuple[Indices, tuple[str, ...]]:
+    (codes, levels), name = labels_of(source, "ordinal"), source.name
+    if not isinstance(source.frame.response, Factor):
+        return codes, levels
     if 2 < len(levels) <= MOST_CATEGORIES and not (_is_stated(source) or _sorts_by_rank(levels)):
         raise InputError(
             f'The order of "{name}" is not known, and its labels as they come would give '
             f"{' < '.join(levels[:6])}. Number the categories, or list them from lowest to "
             f'highest, as in factor({name}, levels = c("low", "medium", "high")). In a frame, '
-            "use a pandas Categorical with ordered=True, or a polars Enum."
+            "use a pandas Categorical with ordered=True, or a polars Enum. If they have no order, "
+            'use the family "multinomial".'
         )
-    return variable.codes, levels
+    return codes, levels
 
 
 @routine
@@ -162,17 +185,13 @@ class Ordinal(Family):
     name = "ordinal"
     other_names = ("cumulative",)
     links = (LOGIT,)
-    categorical = True
+    categorical = ordered = True
     # Where the treatments share only one category, a gap between cuts grows without limit. Along
     # that ridge the curvature is far smaller than the error of differences.
     exact_slopes = True
 
     def read(self, source: Source) -> Response:
-        if source.success is not None:
-            source.numbers(self.name)
         frame, (codes, categories) = source.frame, _categories(source)
-        if len(categories) == 1:
-            raise source.constant(categories[0])
         if len(categories) > MOST_CATEGORIES:
             raise InputError(
                 f'"{source.name}" has {len(categories):,} values, and an ordinal response may have '
@@ -183,10 +202,7 @@ class Ordinal(Family):
             raise InputError(
                 "An ordinal model's thresholds replace its intercept. Remove the 0 or - 1."
             )
-        size = np.ones(len(codes))
-        if frame.weights is not None:
-            what = "Ordinal weights are frequencies and must be"
-            size = source.whole(frame.weights, what, "Give counts.")
+        size = frequencies(source, self.name)
         return Response(name=source.name, y=codes.astype(float), size=size, categories=categories)
 
     def parameters(self, response: Response) -> tuple[Parameter, ...]:

@@ -14,14 +14,14 @@ from tercet.regression.response.rows import Compiled
 
 
 @formula
-def _row(y: float, log_y: float, eta: float) -> Found:
+def poisson_row(y: float, log_y: float, eta: float) -> Found:
     mean = exp(eta)  # The value is relative to its best, so that large counts do not cancel.
     return y * (eta - log_y) + (y - mean), y - mean, mean
 
 
 @routine
 def _loop(batch: Batch) -> float:
-    return each_row(_row, batch, ())
+    return each_row(poisson_row, batch, ())
 
 
 class Poisson(Counts):
@@ -40,6 +40,12 @@ class Poisson(Counts):
 
     def at_most(self, y: Array, given: Given) -> Array:
         return special.gammaincc(y + 1, self.mean(given))
+
+    def log_zero(self, given: Given) -> Array:
+        return -self.mean(given)
+
+    def above(self, y: Array, given: Given) -> Array:
+        return special.gammainc(y + 1, self.mean(given))
 
     def draw(self, given: Given, rng: np.random.Generator) -> Array:
         return poisson_draws(self.mean(given), rng)

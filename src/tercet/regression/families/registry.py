@@ -12,11 +12,15 @@ from tercet.regression.families.cox import Cox
 from tercet.regression.families.gamma import Gamma
 from tercet.regression.families.gaussian import Gaussian
 from tercet.regression.families.lognormal import Lognormal
+from tercet.regression.families.multinomial import Multinomial
 from tercet.regression.families.negbin import Negbin
 from tercet.regression.families.negbin1 import Negbin1
+from tercet.regression.families.ordbeta import Ordbeta
 from tercet.regression.families.ordinal import Ordinal
 from tercet.regression.families.poisson import Poisson, Quasipoisson
 from tercet.regression.families.student import Student
+from tercet.regression.families.truncated import TruncatedNegbin, TruncatedNegbin1, TruncatedPoisson
+from tercet.regression.families.tweedie import Tweedie
 from tercet.regression.response.family import Family
 from tercet.regression.response.outcomes import two_values
 
@@ -37,6 +41,12 @@ FAMILIES: tuple[type[Family], ...] = (
     Cox,
     Weibull,
     Loglogistic,
+    Tweedie,
+    Ordbeta,
+    Multinomial,
+    TruncatedPoisson,
+    TruncatedNegbin,
+    TruncatedNegbin1,
 )
 
 
@@ -57,10 +67,13 @@ def default_family(
 
 def find_family(name: str, link: str | None = None, censored: bool = False) -> Family:
     letters = "".join(filter(str.isalnum, str(name).lower()))
-    kind = next((each for each in FAMILIES if letters in (each.name, *each.other_names)), None)
-    if kind is None:
+    spellings = {
+        x.replace("_", ""): each for each in FAMILIES for x in (each.name, *each.other_names)
+    }
+    if (kind := spellings.get(letters)) is None:
         names = [each.name for each in FAMILIES]
         guess = f' Did you mean "{near}"?' if (near := nearest(letters, names)) else ""
+        guess = ' For a hurdle, give negbin with hurdle="~ 1".' if "hurdle" in letters else guess
         raise InputError(f'There is no family "{name}".{guess} Choose from {", ".join(names)}.')
     if censored and not (kind := kind.if_censored or kind).takes_censoring:
         raise InputError(

@@ -14,14 +14,13 @@ from tercet.regression.response.rows import (
     evaluate_rows,
     normaliser,
     row_precision,
-    weight_slopes,
 )
 from tercet.regression.sparse import algebra
 from tercet.regression.sparse.pattern import Pattern, factorisation_cost
 
 MOST_STEPS = 100
-# Rows of the work arrays: by row of data (after the four that weight_slopes uses), and by effect.
-ETA, SCORE, WEIGHT, SLOPE = range(4, 8)
+# Rows of the work arrays: by row of data (after the four that serve as scratch), and by effect.
+ETA, SCORE, WEIGHT, VARIANCE = range(4, 8)
 MODE, TRIAL, STEP, SPARE = range(4)
 
 
@@ -120,6 +119,27 @@ def newton_steps(
     return -math.inf, False
 
 
+@inner
+def _determinant_slopes(rows: Rows, nuisance: Array, by_row: Array, out: Array) -> None:
+    """Of -Σ variance × weight / 2 in each predictor, by central differences."""
+    moved, step = by_row[0], 1e-5
+    count = 2 * len(out) // (rows.predictors * (rows.predictors + 1))
+    algebra.fill(out, 0.0)
+    # A Student's determinant has constant weights.
+    for predictor in range(0 if rows.heavy_tailed else rows.predictors):
+        own, slopes = moved[predictor * count :], out[predictor * count :]
+        for side in (-step, step):
+            algebra.copy(by_row[ETA], moved)
+            for i in range(count):
+                own[i] += side
+            scratch = by_row[1], by_row[2], by_row[3]
+            evaluate_rows(rows, np.int64(0), moved, nuisance, *scratch, np.bool_(True))
+            for first in range(0, len(out), count):
+                variances, weights = by_row[VARIANCE][first:], by_row[3][first:]
+                for i in range(count):
+                    slopes[i] -= variances[i] * weights[i] / (4 * side)
+
+
 @kernel
 def laplace_gradient(
     rows: Rows,
@@ -137,18 +157,14 @@ def laplace_gradient(
     With S = (LL')⁻¹ and z̃ = Λ'z, the determinant changes by Σ z̃'Sz̃ dw + 2 Σ w z̃'S dz̃. The mode's
     own movement is carried by one adjoint solve.
     """
-    by_row, effects, size = work.by_row, len(factor), len(scores)
+    by_row, size = work.by_row, len(scores)
     u, adjoint, spare = work.by_effect[MODE], work.by_effect[STEP], work.by_effect[SPARE]
     algebra.copy(work.values, work.inverse)
     algebra.invert_on_pattern(pattern, work.inverse, spare, work.arguments)
-    weight_slopes(rows, np.int64(0), by_row[ETA], nuisance, by_row, by_row[SLOPE])
-    if rows.heavy_tailed:
-        algebra.fill(by_row[SLOPE], 0.0)
     algebra.predictor_variances(
-        pattern, work.inverse, transposed, by_row[WEIGHT], small, scores, in_factor
+        pattern, work.inverse, transposed, by_row[WEIGHT], small, by_row[VARIANCE], in_factor
     )
-    for i in range(size):
-        scores[i] *= -0.5 * by_row[SLOPE, i]
+    _determinant_slopes(rows, nuisance, by_row, scores)
     algebra.sum_by_effect(pattern, scores, spare)
     algebra.scale_effects(pattern, transposed, spare, adjoint)
     algebra.solve_lower(pattern, work.values, adjoint)
@@ -158,13 +174,8 @@ def laplace_gradient(
     algebra.add_effects(pattern, spare, by_row[0])
     for i in range(size):
         scores[i] += by_row[SCORE, i] - by_row[WEIGHT, i] * by_row[0, i]
-    for a in range(effects):
-        for c in range(pattern.block[a, 0], pattern.block[a, 0] + pattern.block[a, 1]):
-            total = 0.0
-            for i in range(size):
-                at = pattern.place[a, i]
-                total += pattern.z[c, i] * (scores[i] * u[at] + by_row[SCORE, i] * adjoint[at])
-            in_factor[c, a] += total
+    algebra.add_factor_slopes(pattern, scores, u, in_factor)
+    algebra.add_factor_slopes(pattern, by_row[SCORE], adjoint, in_factor)
 
 
 class Laplace:
@@ -206,6 +217,6 @@ class Laplace:
         scores, in_factor = np.zeros_like(base), np.zeros_like(factor)
         if math.isfinite(value):
             point = factor, np.ascontiguousarray(factor.T), nuisance
-            small = np.empty((2, len(factor)))
+            small = algebra.room_for_variances(self.pattern)
             laplace_gradient(self.rows, self.pattern, *point, self.work, scores, in_factor, small)
         return value, scores, in_factor

@@ -191,10 +191,11 @@ def _place_site(
     centre, own = state.work[CENTRE][:count], state.loadings[MOST_SUMMED]
     fill(centre, 0.0)
     fill(own, 0.0)
-    for a in range(len(factor)):
+    entry = pattern.entry
+    for a in range(len(entry)):
         scaled, level = 0.0, depth[pattern.place[a, s]]
-        for c in range(len(factor)):
-            scaled += pattern.z[c, s] * factor[c, a]
+        for c in range(entry[a, 1], entry[a, 1] + entry[a, 2]):
+            scaled += pattern.z[c, s] * factor[entry[c, 0], entry[a, 0]]
         effect = state.path[level][first:]
         for m in range(count):
             centre[m] += scaled * effect[m]
@@ -297,6 +298,15 @@ def _sum_nodes(logs: Array, nodes: int, top: Array, out: Array) -> None:
         out[m] = top[m] + log(out[m])
 
 
+def spread_scores(effects: int, particles: int, rng: np.random.Generator) -> Array:
+    """Mirrored pairs cancel skew. Each effect fills every stratum, in an order of its own."""
+    if not (half := particles // 2):
+        return np.zeros((effects, 1))
+    strata = rng.permuted(np.tile(np.arange(half), (effects, 1)), axis=1)
+    scores = ndtri((strata + rng.random((effects, 1))) / half)
+    return np.hstack([scores, -scores])
+
+
 @dataclass(frozen=True)
 class Particles:
     sites: Sites
@@ -361,13 +371,7 @@ class Particles:
     ) -> float:
         """The log of an unbiased estimate. One particle stays at the mean, to try the nodes."""
         walk, rng = self.walk, stream(0, "particles", particles, replicate)
-        scores = np.zeros((self.draws, 1))
-        if particles > 1:
-            # Mirrored pairs cancel skew. Each effect fills every stratum, in an order of its own.
-            half = particles // 2
-            strata = rng.permuted(np.tile(np.arange(half), (self.draws, 1)), axis=1)
-            scores = ndtri((strata + rng.random((self.draws, 1))) / half)
-            scores = np.hstack([scores, -scores])
+        scores = spread_scores(self.draws, particles, rng)
         grids = _grids(nodes, self.dimensions)
         state = State(
             np.empty((walk.depth.max() + 1, particles)),

@@ -196,6 +196,7 @@ def _variances(
     inverse: Array,
     spare: Array,
     arguments: Indices,
+    pulls: Array,
     small: Array,
     variances: Array,
     in_factor: Array,
@@ -207,11 +208,9 @@ def _variances(
     algebra.predictor_variances(
         pattern, inverse, transposed, by_site[PRECISION], small, variances, in_factor
     )
-    for a in range(len(transposed)):
-        for c in range(pattern.block[a, 0], pattern.block[a, 0] + pattern.block[a, 1]):
-            for s in range(len(variances)):
-                pull = by_site[SHIFT, s] - by_site[PRECISION, s] * by_site[MEAN, s]
-                in_factor[c, a] += pattern.z[c, s] * pull * u[pattern.place[a, s]]
+    for s in range(len(pulls)):
+        pulls[s] = by_site[SHIFT, s] - by_site[PRECISION, s] * by_site[MEAN, s]
+    algebra.add_factor_slopes(pattern, pulls, u, in_factor)
 
 
 @inner
@@ -278,8 +277,9 @@ class Propagation:
         pattern, count = sites.pattern, len(sites.first_row) - 1
         self._points = make_points(sites.rows, int(np.diff(_rules().first).max()))
         self._room = np.empty(len(pattern.row)), np.empty(len(pattern.begin)), lapack_arguments()
-        self._small, self._moments = np.empty((2, len(pattern.z))), np.empty((2, count))
-        self._sds, self._in_factor = np.empty(count), np.empty((len(pattern.z),) * 2)
+        self._small, self._moments = algebra.room_for_variances(pattern), np.empty((2, count))
+        self._sds, self._in_factor = np.empty(count), np.empty((len(pattern.block),) * 2)
+        self._pulls = np.empty(count)
         self._last_base: Array | None = None
 
     def _solve(self, factor: Array, nuisance: Array) -> bool:
@@ -288,7 +288,8 @@ class Propagation:
             return False
         transposed, unit = np.ascontiguousarray(factor.T), self.sites.rows.bend(nuisance)
         given = self.sites.pattern, self.stand_in.solved, transposed
-        _variances(*given, *self._room, self._small, self._sds, self._in_factor)
+        room = *self._room, self._pulls, self._small
+        _variances(*given, *room, self._sds, self._in_factor)
         # The floor keeps a variance of zero an ordinary point.
         np.sqrt(np.fmax(self._sds, 1e-7 * unit**2), out=self._sds)
         return True

@@ -1,15 +1,17 @@
 """Maximum-likelihood fits of a model and of its sub-models, made once where memory allows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from tercet.arrays import Array
 from tercet.design.terms import Term
 from tercet.progress import announce
+from tercet.regression.covariance.wiggles import Wiggle
 from tercet.regression.integrals.correction import Integration
 from tercet.regression.likelihood.gaussian import GaussianProblem
 from tercet.regression.likelihood.integration import fit_integrated
@@ -102,6 +104,44 @@ class Nested:
         return complement((self.larger.columns.T @ self.smaller.columns).T).T
 
 
+Terms = tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The two models of a test that changes more than the mean's columns."""
+
+    larger: "Fits"
+    smaller: "Fits"
+    terms: tuple[Terms, Terms]  # That the mean keeps in each.
+    wiggle: Wiggle | None = None  # If the smaller lacks these bends.
+
+    @property
+    def parts(self) -> tuple[tuple["Fits", Terms], ...]:
+        return (self.larger, self.terms[0]), (self.smaller, self.terms[1])
+
+    def fitted(self) -> tuple[Fitted, Fitted]:
+        larger, smaller = alike([self.larger, self.smaller])
+        return larger.with_terms(self.terms[0]), smaller.with_terms(self.terms[1])
+
+    def gain(self) -> tuple[float, int]:
+        """The log likelihood ratio and its df."""
+        ours, theirs = pair = self.fitted()
+        df = (
+            self.larger.model.scale_count - self.smaller.model.scale_count + ours.rank - theirs.rank
+        )
+        gain, errors = (
+            ours.estimate.loglik - theirs.estimate.loglik,
+            [x.integration.error for x in pair],
+        )
+        # Two integrals of one likelihood differ a little, which is no gain.
+        blur = 2 * math.hypot(*errors) + (HIGHER if any(errors) else 0.0)
+        # Brownian motion has no parameter to lose, and so can fit worse than no structure.
+        if df and gain <= blur:
+            gain = 0.0
+        return gain if all(each.estimate.converged for each in pair) else math.nan, df
+
+
 class Fits:
     def __init__(self, model: Model, laplace_allowed: bool = True) -> None:
         self.model, self.laplace_allowed = model, laplace_allowed
@@ -137,7 +177,7 @@ class Fits:
     def best(self) -> Fitted:
         announce("Maximum likelihood")
         start = replace(self.restarts[-1], rivals=self.restarts[:-1]) if self.restarts else None
-        return Fitted(np.eye(self.model.design.rank), *self._fit(self.problem, start))
+        return Fitted(np.eye(self.model.rank), *self._fit(self.problem, start))
 
     def restart(self, higher: Estimate) -> None:
         """Forget all that rests on the maximum. Tables made from it are then made again."""
@@ -165,7 +205,7 @@ class Fits:
         return math.isinf(self.best.integration.error)
 
     def within(self, columns: Array) -> Fitted:
-        if columns.shape[1] == self.model.design.rank:
+        if columns.shape[1] == self.model.rank:
             return self.best
         whole, best = self.best, self.best.estimate
         start = best.projected(columns) if best.converged and not self.separation else None
@@ -179,7 +219,10 @@ class Fits:
         key = tuple(term.name for term in terms)
         if len(terms) == len(self.model.terms):
             return self.best
-        fitted = self._fitted.get(key) or self.within(self.model.design.subspace(terms))
+        model = self.model
+        fitted = self._fitted.get(key) or self.within(
+            model.for_each_predictor(model.design.subspace(terms))
+        )
         if len(self._fitted) * fitted.columns.size < MOST_KEPT:
             self._fitted[key] = fitted
         return fitted
@@ -208,37 +251,48 @@ class Fits:
         asked = replace(self.model.asked, quadrature=None)
         return Fits(replace(self.model, asked=asked), laplace_allowed=False)
 
-    @cached_property
-    def model_pairs(self) -> dict[str, tuple["Fits", "Fits"]]:
-        """For each tested term that is not the mean's: the Type II models with it and without."""
-        model, pairs = self.model, {}
+    def _side_pairs(self) -> Iterator[tuple[str, Pair]]:
+        model, whole = self.model, (self.model.terms, self.model.terms)
         for side in model.sides:
-            made = {tuple(term.name for term in side.terms): self}
+            made, both = {tuple(term.name for term in side.terms): self}, {}
             for term in side.terms:
-                pair = []
-                for terms in side.design.type_two(term):
-                    key = tuple(each.name for each in terms)
-                    pair.append(made.setdefault(key, Fits(model.keeping(side, terms))))
-                pairs[side.named(term.name)] = pair[0], pair[1]
+                larger, smaller = both[term.name] = [
+                    made.setdefault(tuple(x.name for x in terms), Fits(model.keeping(side, terms)))
+                    for terms in side.design.type_two(term)
+                ]
+                yield side.named(term.name), Pair(larger, smaller, whole)
+            for name, (own, other) in model.in_both_parts.items() if side is model.zeros else ():
+                larger, smaller = both[other.name]
+                yield name, Pair(larger, smaller, model.design.type_two(own))
+
+    def _smooth_pairs(self) -> Iterator[tuple[str, Pair]]:
+        """Whether x matters, and whether it does so along a curve."""
+        model, made = self.model, {self.model.wiggles: self}
+
+        def keeping(terms: Terms) -> Fits:
+            kept = tuple(x for x in model.wiggles if x.smooth.name in {t.name for t in terms})
+            others = (x for x in model.covariances if x in kept or x not in model.wiggles)
+            return made.setdefault(kept, Fits(replace(model, covariances=tuple(others))))
+
+        for wiggle in model.wiggles:
+            [term] = (each for each in model.terms if each.name == wiggle.smooth.name)
+            terms = model.design.type_two(term)
+            larger, smaller = map(keeping, terms)
+            yield term.name, Pair(larger, smaller, terms, wiggle)
+            if term.column_names:
+                yield wiggle.name, Pair(larger, smaller, (terms[0], terms[0]), wiggle)
+
+    @cached_property
+    def model_pairs(self) -> dict[str, Pair]:
+        """For each tested term but the mean's lines: the Type II models with it and without."""
+        model, pairs = self.model, dict(chain(self._smooth_pairs(), self._side_pairs()))
         for covariance in model.structures:
             if covariance.is_term:
-                pairs[covariance.name] = self, Fits(model.without(covariance))
+                pairs[covariance.name] = self.against(Fits(model.without(covariance)))
         return pairs
 
-    def gain_over(self, smaller: "Fits") -> tuple[float, int]:
-        """The log likelihood ratio and its df, against fewer variances."""
-        pair = alike([self, smaller])
-        ours, theirs = (fits.best.estimate for fits in pair)
-        df, gain = self.model.scale_count - smaller.model.scale_count, ours.loglik - theirs.loglik
-        # Brownian motion has no parameter to lose, and so can fit worse than no structure.
-        errors = [fits.best.integration.error for fits in pair]
-        # Two integrals of one likelihood differ a little, which is no gain.
-        blur = 2 * math.hypot(*errors) + (HIGHER if any(errors) else 0.0)
-        if df and gain <= blur:
-            gain = 0.0
-        if not (ours.converged and theirs.converged):
-            gain = math.nan
-        return gain, df
+    def against(self, smaller: "Fits") -> Pair:
+        return Pair(self, smaller, (self.model.terms, smaller.model.terms))
 
     @cached_property
     def separation(self) -> Separation:
@@ -254,7 +308,7 @@ class Fits:
             return Separation()
         # The groups' effects can take all the variance of some rows.
         sds = model.fitted_laws(np.zeros(model.n), best.nuisance).given.dispersion
-        spreads = np.linalg.norm(best.factor.T @ self.problem.pattern.z, axis=0)
+        spreads = np.linalg.norm(self.problem.pattern.loadings(best.factor), axis=0)
         ratios = sds / np.hypot(sds, spreads)
         return free_directions([dispersion_margins(model.sides[0].basis, 1, ratios, best)])
 
@@ -281,7 +335,7 @@ class Fits:
         family, response, given = self.model.family, self.model.response, self.given
         errors = family.observed(response.y, response.size) - family.mean(given)
         variance = family.variance(given)
-        usable = variance > (0 if family.continuous else 1e-12)  # Separated rows add only rounding.
+        usable = variance > 1e-3 * family.least_variance  # Separated rows add only rounding.
         return float((errors[usable] ** 2 / variance[usable]).sum())
 
 

@@ -162,7 +162,7 @@ class GaussianProblem:
         effects, cells = len(self.pattern.block), self.pattern.slot.shape[1]
         size, cost = Chart(self.block_of).size, self.reduction.cost
         own = 2e5 + 4 * cost + 2 * cells * effects**2 * len(self.products.xx)
-        plain = type(self.reduction) is Reduction
+        plain = type(self.reduction) is Reduction and len(self.pattern.z) == effects
         worthwhile = plain and not self.saturating and size > 6 and size**2 * cost > 2 * own
         return ReductionSlopes(self.reduction) if worthwhile else None
 
@@ -269,13 +269,13 @@ class GaussianProblem:
         return not self.unshrunk.squares[0] > 1e-8 * self.squares
 
     def alone(self, effect: int) -> tuple[Array, Array]:
-        """One effect's Z'Z, which is diagonal, and its Z'[X y]."""
+        """The diagonal of one effect's Z'Z, which has little else, and its Z'[X y]."""
         first, size, levels, start = self.pattern.block[effect]
-        pair, (zz, zx, _) = effect * (effect + 3) // 2, self.products
+        entries, (zz, zx, _) = np.flatnonzero(self.pattern.entry[:, 0] == effect), self.products
         own = slice(start + effect - first, start + levels * size, size)
-        diagonal = self.pattern.begin[own]
-        weights = np.bincount(self.pattern.slot[pair], zz[pair], diagonal[-1] + 1)[diagonal]
-        return weights, zx[:, own]
+        pairs, diagonal = entries * (entries + 3) // 2, self.pattern.begin[own]
+        weights = np.bincount(self.pattern.slot[pairs].ravel(), zz[pairs].ravel(), diagonal[-1] + 1)
+        return weights[diagonal], zx[:, own]
 
     def first_guess(self) -> Estimate:
         """Relative SDs by the method of moments, taking each effect alone."""

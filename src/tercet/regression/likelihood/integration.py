@@ -11,6 +11,7 @@ from tercet.inference.optimise import positive_inverse
 from tercet.numerics.log_weights import log_mean_exp
 from tercet.numerics.threads import run_all
 from tercet.progress import announce
+from tercet.regression.integrals.components import ByComponent
 from tercet.regression.integrals.correction import Integration, Tilt, spreads
 from tercet.regression.integrals.graded import GradedQuadrature
 from tercet.regression.integrals.laplace import Laplace
@@ -54,8 +55,9 @@ class TrueIntegral:
         self.problem = problem
 
     @cached_property
-    def particles(self) -> Particles:
-        return Particles(self.problem.sites)
+    def particles(self) -> Particles | ByComponent:
+        sites = self.problem.sites
+        return Particles(sites) if self.problem.is_sum else ByComponent(sites, self.problem.pattern)
 
     @cached_property
     def laplace(self) -> Laplace:
@@ -125,7 +127,8 @@ class TrueIntegral:
         (base, factor, nuisance), pattern = at, self.problem.pattern
         levels = pattern.block[:, 2]
         weights = np.abs(self.propagation.stand_in.solved.by_site[0])
-        noise = levels / (self.problem.sites.pattern.z**2 @ weights + 1e-3 / self.problem.unit**2)
+        information = np.bincount(pattern.entry[:, 0], self.problem.sites.pattern.z**2 @ weights)
+        noise = levels / (information + 1e-3 / self.problem.unit**2)
         variances = factor @ factor.T
         more = (variances.diagonal() + noise) * np.minimum(3 * np.sqrt(2 / levels), 2)
         return base, np.linalg.cholesky(variances + np.diag(more)), nuisance
@@ -165,7 +168,7 @@ class TrueIntegral:
         # A variance that these steps hardly move has no slope that they could show.
         slopes = np.linalg.lstsq(moves, np.array(gaps) - gaps[0], rcond=1e-5)[0]
         in_coefficients, in_spreads = np.split(slopes, [len(problem.design)])
-        in_base = in_coefficients @ problem.design / len(problem.offset)  # It is orthonormal.
+        in_base = in_coefficients @ problem.design / problem.squares
         base, factor, nuisance = self.point(estimate)
         level = in_base @ base + in_spreads @ spreads(factor, nuisance)
         return Tilt(in_base, in_spreads, float(level), abs(gap.value) + WORTH_TILTING)
@@ -200,7 +203,7 @@ def _nodes_serve(problem: GeneralisedProblem, estimate: Estimate, nodes: int) ->
 
 def _has_false_peaks(problem: GeneralisedProblem) -> bool:
     """Among few rows, the negative weights of extra zeros can cancel Laplace's determinant."""
-    return len(problem.rows.inflation) > 0 and len(problem.offset) <= SMALL_SAMPLE
+    return problem.is_mixture and len(problem.offset) <= SMALL_SAMPLE
 
 
 def _corrected(
@@ -238,10 +241,17 @@ def fit_integrated(
     laplace_allowed: bool = True,
 ) -> tuple[Estimate, Integration]:
     """A sub-model is given the fit of the `whole`, and takes no rougher route than that did."""
-    if not (len(problem.block_of) and problem.is_sum):
+    if not len(problem.block_of) or problem.family.partial:
         return problem.fit(start), Integration()
     top, like = (whole[0].loglik, whole[1]) if whole else (-math.inf, Integration())
     first, how, integral = None, Integration(), TrueIntegral(problem)
+    if not problem.is_sum:
+        first = problem.fit(start)
+        return (
+            _corrected(integral, first, how, like.particles, top)
+            if first.converged
+            else (first, how)
+        )
     if problem.one_intercept:
         first, how = _with_enough_nodes(problem, start)
         if first.converged and _nodes_serve(problem, first, how.nodes):

@@ -107,7 +107,7 @@ def check_noise(model: Model, problem: AnyProblem) -> None:
     # A tree among the residuals' stand-ins could always fit exactly, so there is no telling.
     if any(len(block.grouping.levels) * len(block.columns) >= model.n for block in model.blocks):
         return  # Likewise relatives with one row each.
-    if len(problem.pattern.z) == len(model.block_of) and problem.groups_fit_exactly():
+    if len(problem.pattern.block) == len(model.block_of) and problem.groups_fit_exactly():
         terms = " + ".join(block.term.name for block in model.blocks) or "an effect of each species"
         raise InputError(
             f'With {terms}, the terms predict "{name}" exactly, which leaves no variation within '

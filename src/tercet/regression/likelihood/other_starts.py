@@ -164,7 +164,7 @@ def _other_dispersions(problem: RowLikelihood, best: Estimate) -> list[Estimate]
 def other_starts(problem: RowLikelihood, found: Sequence[Estimate]) -> list[Estimate]:
     """Given the peaks found so far, highest first. A start that was tried before is skipped."""
     grouped = len(problem.block_of) > 0
-    if problem.rows.heavy_tailed or problem.rows.inflation.size:
+    if problem.rows.heavy_tailed or (problem.is_mixture and problem.is_sum):
         return _grouped_starts(problem, found) if grouped else _ungrouped_starts(problem, found)
     if problem.family.limit and not grouped:
         return _other_dispersions(problem, found[0])

@@ -8,7 +8,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -239,21 +239,19 @@ class PenalisedLaplace:
 
     def __call__(self, base: Array, factor: Array, nuisance: Array) -> tuple[float, Array, Array]:
         problem, mode = self.problem, self._mode(base, factor, nuisance)
-        events, in_factor = problem.rows.y, np.zeros_like(factor)
+        events, in_factor = problem.rows.y, np.zeros(factor.shape)
         value, scores = self._whole(mode, base, factor, nuisance), events - mode.risks.expected()
+        algebra.add_factor_slopes(problem.pattern, scores, mode.u, in_factor)
         for c, a in np.argwhere(np.equal.outer(problem.block_of, problem.block_of)):
             step = np.zeros_like(factor)
             step[c, a] = STEP
             up, down = (self._determinant(factor + h, nuisance[1:]) for h in (step, -step))
-            effects = problem.pattern.z[c] * mode.u[problem.pattern.place[a]]
-            in_factor[c, a] = scores @ effects - (up - down) / (2 * STEP)
+            in_factor[c, a] -= (up - down) / (2 * STEP)
         return value, scores - events * (events @ base) / events.sum(), in_factor
 
 
 @dataclass(frozen=True, kw_only=True)
 class PartialProblem(GeneralisedProblem):
-    is_sum: ClassVar[bool] = False
-
     @cached_property
     def periods(self) -> Periods:
         """Each has one time of events or, where there are many, an equal share of the hazard."""

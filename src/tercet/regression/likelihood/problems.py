@@ -9,10 +9,12 @@ from tercet.numerics.rounding import from_origin, shared_origin
 from tercet.regression.covariance.whitening import Whitening
 from tercet.regression.likelihood.gaussian import GaussianProblem
 from tercet.regression.likelihood.generalised import GeneralisedProblem
+from tercet.regression.likelihood.layers import in_layers, layer_count, layered_effects
 from tercet.regression.likelihood.partial import PartialProblem
 from tercet.regression.likelihood.rivals import resistant_line
 from tercet.regression.likelihood.structured import StructuredProblem
 from tercet.regression.model.model import Model
+from tercet.regression.response.rows import in_two_parts
 from tercet.regression.sparse.pattern import Effects, Pattern, make_pattern
 from tercet.regression.sparse.spectral import Spectrum
 
@@ -20,10 +22,10 @@ AnyProblem = GaussianProblem | GeneralisedProblem
 
 
 def pattern_of(model: Model) -> Pattern:
-    effects = model.effects()
+    effects = layered_effects(model)
     if model.residual:
         effects += model.residual.stand_in_effects(effects)
-    return make_pattern(effects, model.n)
+    return make_pattern(effects, model.n * layer_count(model))
 
 
 def side_columns(model: Model, scaling: bool) -> Array:
@@ -56,7 +58,7 @@ def _gaussian(model: Model, pattern: Pattern) -> GaussianProblem:
     problem = GaussianProblem.from_rows(pattern, model.block_of, basis, y, weights)
     problem = replace(problem, layout=model.layout, split=_is_split(model))
     problem = replace(problem, saturating=model.saturating, known_variance=model.known_variance)
-    if len(model.block_of) == 1 and len(pattern.prior.known_slot):
+    if len(pattern.z) == 1 and len(pattern.prior.known.values):
         problem = replace(problem, spectrum=Spectrum(pattern, problem.alone(0)[0]))
     spreads, route = side_columns(model, scaling=True), None
     if residual:
@@ -75,18 +77,22 @@ def make_problem(model: Model, pattern: Pattern) -> AnyProblem:
     if model.gaussian:
         return _gaussian(model, pattern)
     family, response, basis = model.family, model.response, model.design.basis
-    guess, offset = family.link.forward(family.smoothed(response)), model.frame.offset
-    spread, unit = float(np.std(residuals_from(guess - offset, basis))), 1.0
+    guess, offset = family.first_guess(response), model.frame.offset
+    spread, unit = float(np.std(residuals_from(guess[: model.n] - offset, basis))), 1.0
     if family.dispersion and family.dispersion.has_units:
         # A wild outlier must not set the scale of the search.
         bulk = resistant_line(basis, guess - offset)[1] if family.heavy_tailed else spread
         unit = min(spread, 30 * bulk)
     columns = side_columns(model, scaling=True), side_columns(model, scaling=False)
+    rows, design = family.rows(response, *columns), in_layers(model, basis)
+    if model.zero_groups:
+        rows, guess = in_two_parts(rows), in_layers(model, guess)
     return (PartialProblem if family.partial else GeneralisedProblem)(
         family=family,
-        rows=family.rows(response, *columns),
-        design=basis,
-        offset=offset,
+        rows=rows,
+        design=design,
+        squares=float(design[0] @ design[0]) if model.predictors > 1 else model.n,
+        offset=in_layers(model, offset[None])[0],
         layout=model.layout,
         scattered=model.scattered,
         one_category_each=response.binary or bool(response.categories),

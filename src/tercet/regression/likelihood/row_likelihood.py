@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -55,7 +55,17 @@ class RowLikelihood:
     block_of: Indices
     integration: Integration = field(default_factory=Integration)
     split: bool = False  # Whether the last two effects are a tree's and its species' own.
-    is_sum: ClassVar[bool] = True  # Over the rows, as quadrature and propagation need.
+    squares: float  # Of each column of the design. The columns are at right angles.
+
+    @property
+    def is_sum(self) -> bool:
+        """Over the rows, as quadrature and propagation need."""
+        return self.rows.predictors == 1 and not self.family.partial
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether a zero may have come from either of two parts."""
+        return len(self.rows.inflation) > 0 and not self.family.truncated
 
     @property
     def dispersed(self) -> bool:
@@ -79,7 +89,7 @@ class RowLikelihood:
 
     @property
     def one_intercept(self) -> bool:
-        alone = len(self.block_of) == 1 and self.pattern.prior.anchor.all()
+        alone = len(self.pattern.z) == 1 and self.pattern.prior.anchor.all()
         return bool(self.is_sum and alone and (self.pattern.z == 1).all())
 
     @cached_property
@@ -114,8 +124,7 @@ class RowLikelihood:
         return NODE_COUNTS[-1]
 
     def first_guess(self) -> Estimate:
-        # The design is orthonormal, so this is least squares.
-        coefficients = self.design @ (self.guess - self.offset) / len(self.offset)
+        coefficients = self.design @ (self.guess - self.offset) / self.squares
         factor = 0.5 * self.unit * np.eye(len(self.block_of))
         return Estimate(
             loglik=-np.inf,
@@ -140,14 +149,20 @@ class RowLikelihood:
         u = self.spherical_effects(self.base(estimate), estimate.factor, estimate.nuisance)
         return effects_from(self.pattern, estimate.factor, u)
 
+    def at_modes(self, estimate: Estimate) -> Array:
+        """The linear predictor, with the group effects at theirs."""
+        eta = self.base(estimate)
+        if len(self.block_of):
+            add_effects(self.pattern, self.group_effects(estimate), eta)
+        return eta
+
     def working_data(self, estimate: Estimate) -> tuple[Array, Array]:
         """The response and weights of the Gaussian model that this one resembles there."""
-        eta = estimate.coefficients @ self.design
-        add_effects(self.pattern, self.group_effects(estimate), eta)
-        _, scores, weights = row_derivatives(self.rows, eta + self.offset, estimate.nuisance)
+        eta = self.at_modes(estimate)
+        _, scores, weights = row_derivatives(self.rows, eta, estimate.nuisance)
         # Separated rows still count.
         weights = np.maximum(weights, 0.1 * abs(weights.mean()) + 1e-8 / self.unit**2)
-        return eta + scores / weights, weights
+        return eta - self.offset + scores / weights, weights
 
     def coordinates(self, chart: Chart | None = None, layout: Layout | None = None) -> Coordinates:
         return Coordinates(

@@ -86,9 +86,9 @@ def _margins(problem: GeneralisedProblem, estimate: Estimate) -> Iterator[Margin
         yield dispersion_margins(columns, rows.parameters, ratios, estimate)
 
 
-def free_directions(margins: list[Margins]) -> Separation:
+def free_directions(margins: list[Margins], has_every_row: bool = True) -> Separation:
     """Rows at an end say nothing more, and the rest may leave some directions free."""
-    if not any(ends.any() for _, ends in margins):
+    if has_every_row and not any(ends.any() for _, ends in margins):
         return Separation()
     functions, ends = map(np.hstack, zip(*margins, strict=True))
     gram = weighted_gram(functions, (ends == 0).astype(float))
@@ -107,7 +107,7 @@ def find_separation(problem: GeneralisedProblem, best: Estimate) -> Separation:
             estimate = replace(estimate, dispersion=best.dispersion, extra=best.extra)
     if isinstance(plain, PartialProblem):
         return Separation(*plain.flat_directions(estimate))
-    found = free_directions(list(_margins(plain, estimate)))
+    found = free_directions(list(_margins(plain, estimate)), not problem.family.truncated)
     if best.unbounded and not found:  # The coefficients and any cuts grow in step with the SDs.
         growing = np.append(np.zeros(1 + len(best.extra)), best.coefficients)
         growing[1 : problem.rows.parameters] = best.nuisance[1 : problem.rows.parameters]

@@ -31,7 +31,7 @@ def _with_contrasts(model: Model, at: Estimate, values: Mapping[str, float]) -> 
     if model.family.partial:  # Its intercept stays as it is.
         level = Contrast(model.design.constant)
         contrasts, values = contrasts | {"": level}, {**values, "": at.value_of(level)}
-    size = len(nuisance) + model.design.rank
+    size = len(nuisance) + model.rank
     rows = np.array([np.pad(each.row, (size - len(each.row), 0)) for each in contrasts.values()])
     wanted = [values[name] - contrast.constant for name, contrast in contrasts.items()]
     solved, used = np.append(nuisance, at.coefficients), np.abs(rows).max(axis=0) > 0
@@ -82,7 +82,8 @@ def simulated_predictor(fits: Fits, rng: np.random.Generator, at: Estimate) -> A
     eta = model.fixed_part(at.coefficients)
     if model.mixed:
         pattern = fits.problem.pattern.at(at.extra)
-        eta += group_parts(pattern, at.factor, rng.standard_normal((1, len(pattern.begin))))[0]
+        normals = rng.standard_normal((1, len(pattern.begin)))
+        eta += group_parts(pattern, at.factor, normals)[0, : len(eta)]
     return eta
 
 
@@ -104,5 +105,5 @@ def simulated_response(fits: Fits, rng: np.random.Generator, at: Estimate | None
         sds = laws.given.dispersion / np.sqrt(laws.given.size)
         return model.family.link.inverse(eta + sds * errors)
     if model.response.categories and model.response.size.max() > 1:
-        raise InputError("To simulate an ordinal response, give each observation its own row.")
+        raise InputError("To simulate categories, give each observation its own row.")
     return with_baseline(fits, laws, estimate).draw(rng)

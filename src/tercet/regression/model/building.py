@@ -15,15 +15,25 @@ from tercet.errors import InputError
 from tercet.inputs.columns.table import Table
 from tercet.inputs.relatives.reading import read_relatives
 from tercet.regression.covariance.covariance import Covariance, Residual
-from tercet.regression.covariance.groups import Block, check_groups, standardise, without_repeats
+from tercet.regression.covariance.groups import (
+    Block,
+    check_groups,
+    check_side_groups,
+    standardise,
+    without_repeats,
+)
 from tercet.regression.covariance.heterogeneity import Heterogeneity
 from tercet.regression.covariance.registry import series_covariances
 from tercet.regression.covariance.related import Related, find_relatives, notes_on
+from tercet.regression.covariance.space import OfSpace, in_space
 from tercet.regression.covariance.tree import on_tree, read_evolution
+from tercet.regression.covariance.wiggles import Wiggle
+from tercet.regression.covariance.zero_groups import OfZeros
 from tercet.regression.families.gaussian import KnownVariances
 from tercet.regression.families.registry import default_family, find_family
+from tercet.regression.families.truncated import without_zeros
 from tercet.regression.model.dispersion import Scatter
-from tercet.regression.model.inflation import Inflation
+from tercet.regression.model.inflation import Hurdle, Inflation
 from tercet.regression.model.model import Model, Specification
 from tercet.regression.model.predictor import SidePredictor
 from tercet.regression.model.stated_priors import PriorNames, choose_priors
@@ -32,7 +42,7 @@ from tercet.regression.model.studies import as_studies, pointer_to_meta, read_va
 from tercet.regression.response.family import Family
 from tercet.regression.response.response import Response, Source
 
-SIDES: tuple[type[SidePredictor], ...] = (Scatter, Inflation)
+SIDES: tuple[type[SidePredictor], ...] = (Scatter, Inflation, Hurdle)
 Formulas = dict[type[SidePredictor], str]
 
 
@@ -47,10 +57,10 @@ def _check_size(frame: Frame, family: Family, response: Response, design: Design
             "nothing to measure the noise with. Use fewer terms, or check whether an identifier "
             "or a measurement is being read as groups."
         )
-    if (frame.groups or frame.series) and family.quasi:
+    if (frame.groups or frame.series or frame.smooths or frame.space) and family.quasi:
         raise InputError(
-            f"The {family.name} family has no likelihood, so it cannot have group terms or a "
-            f"series. The family {family.with_likelihood} allows for extra variation too."
+            f"The {family.name} family has no likelihood, so it cannot have group terms, smooths "
+            f"or correlations. The family {family.with_likelihood} allows for extra variation too."
         )
 
 
@@ -77,6 +87,9 @@ def _check_side_names(side: SidePredictor, frame: Frame) -> None:
 
 def _check_residuals(structures: list[Covariance], formulas: Formulas) -> None:
     residuals = [each for each in structures if isinstance(each, Residual)]
+    if residuals and len(structures) > 1 and any(isinstance(x, OfSpace) for x in residuals):
+        first, second, *_ = (each.name for each in structures)
+        raise InputError(f"A Gaussian model can have one of {first} and {second}, but not both.")
     sets_variances = any(each.row_variances is not None for each in residuals)
     if sets_variances and (Scatter in formulas or len(structures) > 1):
         other = "a dispersion formula" if Scatter in formulas else structures[0].name
@@ -129,8 +142,11 @@ def _complete_rows(
 def _mean_priors(asked: Specification, formulas: Formulas) -> str | Mapping[str, str] | None:
     if not isinstance(asked.priors, Mapping):
         return asked.priors
-    prefixes = tuple(kind.named("") for kind in formulas)
-    return {n: text for n, text in asked.priors.items() if not str(n).strip().startswith(prefixes)}
+    return {
+        name: text
+        for name, text in asked.priors.items()
+        if not any(kind.owns_prior(str(name).strip()) for kind in formulas)
+    }
 
 
 def _side(kind: type[SidePredictor], formula: str, frame: Frame, model: Model) -> SidePredictor:
@@ -153,18 +169,47 @@ def with_relatives_read(asked: Specification) -> Specification:
     return replace(asked, pedigree=pedigrees or None, covariance=matrices or None)
 
 
-def build_model(asked: Specification, table: Table, rows: Indices | None = None) -> Model:
-    given = {kind: getattr(asked, kind.option) for kind in SIDES}
-    formulas = {kind: text for kind, text in given.items() if text is not None}
-    frame, frames, matched = _complete_rows(asked, formulas, table, rows)
+def _family_and_response(
+    asked: Specification, source: Source
+) -> tuple[Family, str | None, Response]:
+    """With the reason for the family, if the user chose none."""
+    frame = source.frame
     usual = default_family(frame.response, frame.censoring) if asked.family is None else None
     name, reason = usual or (str(asked.family), None)
     family = find_family(name, asked.link, frame.censoring is not None)
     if asked.variance is not None:
-        if frame.censoring or frame.series:
-            raise InputError("A meta-analysis takes no limits such as <0.5, and no series in time.")
+        if frame.censoring or frame.series or frame.smooths or frame.space:
+            raise InputError(
+                "A meta-analysis takes no limits such as <0.5, no series in time and no spatial() "
+                "or s(). For a curve, use ns(x, 3)."
+            )
         family = KnownVariances(family.link)
-    response = family.read(Source(frame, table, asked.success))
+    family = family if asked.hurdle is None else without_zeros(family)
+    response = family.read(source)
+    if family.truncated and asked.hurdle is None and asked.zi is None:
+        what = f'In a {family.name} model "{source.name}" cannot be zero'
+        source.refuse(
+            response.y == 0, response.y, what, 'To model the zeros too, give hurdle="~ 1".'
+        )
+    return family.suited_to(response), reason, response
+
+
+def _zero_groups(frames: Mapping[type[SidePredictor], Frame], response: Response) -> list[OfZeros]:
+    found = []
+    for kind, frame in frames.items():
+        if frame.groups:
+            check_side_groups(frame.groups, Design(frame.fixed), response.y == 0)
+            found += [OfZeros.of(standardise(term), kind.named("")) for term in frame.groups]
+    return found
+
+
+def build_model(asked: Specification, table: Table, rows: Indices | None = None) -> Model:
+    given = {kind: getattr(asked, kind.option) for kind in SIDES}
+    formulas = {kind: text for kind, text in given.items() if text is not None}
+    if {Inflation, Hurdle} <= formulas.keys():
+        raise InputError("Give zi or hurdle, but not both: a hurdle already explains every zero.")
+    frame, frames, matched = _complete_rows(asked, formulas, table, rows)
+    family, reason, response = _family_and_response(asked, Source(frame, table, asked.success))
     if not frame.fixed.column_names:
         raise InputError("The formula has no intercept and no terms. Remove the 0 or the - 1.")
     design = Design(frame.fixed)
@@ -174,11 +219,17 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
     frame = replace(frame, notes=(*frame.notes, *dict.fromkeys(notes_on(frame.groups, relatives))))
     check_groups(frame.groups, design, family, response, relatives)
     structures = series_covariances(frame, table, family)
+    structures += [in_space(frame.space, family, response)] if frame.space else []
     structures += [Heterogeneity.of(design.rows)] if asked.variance is not None else []
     if matched is not None:
         evolution = read_evolution(asked.evolution)
         structures.append(on_tree(matched, evolution, frame, family, response))
     _check_residuals(structures, formulas)
+    if family.predictors > 1 and (structures or relatives):
+        raise InputError(
+            f"The {family.name} family takes group terms and smooths, but no series, space, tree "
+            "or relatives. For those, model one category against the rest as binomial."
+        )
     if term := next((each.dispersion_term for each in structures if each.dispersion_term), None):
         text = f"{formulas[Scatter]} + {term}" if Scatter in formulas else f"~ {term}"
         formulas[Scatter] = text
@@ -190,9 +241,8 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
 
     blocks, stated = list(map(block_of, frame.groups)), _mean_priors(asked, formulas)
     frame, kept = without_repeats(frame, blocks)
-    has_baseline = bool(response.categories) or family.partial
-    names = PriorNames(frame, family, (*kept, *structures), has_baseline)
-    priors = choose_priors(stated, names)
+    others = *map(Wiggle, frame.smooths), *_zero_groups(frames, response), *structures
+    priors = choose_priors(stated, PriorNames(frame, family, (*kept, *others)))
     kept = tuple(
         block if priors.stated.keys().isdisjoint(block.sd_names) else block_of(block.term, True)
         for block in kept
@@ -206,7 +256,7 @@ def build_model(asked: Specification, table: Table, rows: Indices | None = None)
         response=response,
         design=design,
         priors=priors,
-        covariances=(*kept, *structures),
+        covariances=(*kept, *others),
     )
     sides = (_side(kind, formulas[kind], frames[kind], model) for kind in frames)
     if frames:

@@ -15,6 +15,7 @@ from tercet.distributions.shapes import Distribution, Shape
 from tercet.errors import InputError
 from tercet.regression.model.predictor import Predictor
 from tercet.regression.model.stated_priors import CENTRED_INTERCEPT
+from tercet.regression.response.family import Family
 
 # The "medium" scales of Rouder et al. (2012) and Rouder and Morey (2012), in multiples of s.
 FACTOR_SCALE = 0.5
@@ -44,6 +45,24 @@ class PriorBlock:
 class Coordinates:
     columns: Array  # In the design's basis.
     blocks: tuple[PriorBlock, ...]
+
+
+def for_each_predictor(coordinates: Coordinates, family: Family) -> Coordinates:
+    """The log odds of any two categories get the priors of a logistic model, and share each g."""
+    if (count := family.predictors) == 1:
+        return coordinates
+    ends, columns, blocks = np.cumsum([block.size for block in coordinates.blocks]), [], []
+    for block, own in zip(coordinates.blocks, np.hsplit(coordinates.columns, ends), strict=False):
+        if (
+            block.distribution is not None and not block.flat
+        ):  # An intercept's is in multiples of s.
+            own = own * INTERCEPT_SCALE / math.sqrt(family.link.noise_variance)
+            block = replace(block, distribution=None)
+        columns.append(np.kron(np.eye(count), own) / math.sqrt(count))
+        blocks += [block] * count if block.flat else [replace(block, size=count * block.size)]
+    return Coordinates(
+        np.hstack([np.empty((count * len(coordinates.columns), 0)), *columns]), tuple(blocks)
+    )
 
 
 def _cell_contrasts(term: Term, design: Design) -> Array:

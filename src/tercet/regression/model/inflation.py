@@ -1,4 +1,4 @@
-"""Zero inflation: a logistic model for whether a count is replaced by zero."""
+"""Zero inflation and hurdles: a logistic model for whether a count is replaced by zero."""
 
 import math
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ LARGEST_LOG_ODDS = 5.0  # At a posterior's mode.
 
 class Inflation(SidePredictor):
     option, title, example = "zi", "zero inflation", "habitat"
-    scale_name = "log odds"
+    scale_name, verb = "log odds", "inflate"
     spread = math.sqrt(LOGIT.noise_variance)
     endless_note = (
         "In some or all rows the best share of extra zeros is 0 or 1, so a zi coefficient is "
@@ -32,12 +32,15 @@ class Inflation(SidePredictor):
     def check_family(cls, family: Family, response: Response) -> None:
         if not family.inflatable or family.quasi:
             raise InputError(
-                f"Zero inflation is for counts, as in the poisson and negbin families, not "
-                f"{family.name}."
+                f"The option {cls.option} is for counts, as in the poisson and negbin families, "
+                f"not {family.name}. With zeros, use tweedie for amounts and ordbeta for shares."
             )
+        if family.truncated and cls is Inflation:
+            raise InputError(f"All the zeros of the {family.name} family are extra. Give hurdle.")
         if response.y.all():
             raise InputError(
-                f'"{response.name}" has no zeros, so there are none to inflate. Leave out zi.'
+                f'"{response.name}" has no zeros, so there are none to {cls.verb}. Leave out '
+                f"{cls.option}."
             )
 
     @property
@@ -60,3 +63,18 @@ class Inflation(SidePredictor):
             else Contrast(none, np.append(0, row @ self.columns))
             for name, row in self.coefficient_rows.items()
         }
+
+
+class Hurdle(Inflation):
+    """Of a truncated family, so that every zero is an extra one."""
+
+    option, title, verb = "hurdle", "hurdle", "model"
+    endless_note = (
+        "Some rows are all zeros, or have none, so a hurdle coefficient is infinite, with no "
+        "standard error and an open interval. The posterior is finite only because of the prior."
+    )
+
+    @property
+    def start(self) -> Array:
+        zeros = np.clip(np.mean(self.response.y == 0), 0.01, 0.99)
+        return math.log(zeros / (1 - zeros)) * self.basis.mean(axis=1)

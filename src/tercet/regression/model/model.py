@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Annotated
 
 import numpy as np
 
-from tercet.arrays import Array, Indices
+from tercet.arrays import Array, Indices, Mask
 from tercet.design.design import Design
 from tercet.design.frame import Frame
 from tercet.design.terms import Factor, Term
@@ -17,6 +18,8 @@ from tercet.options.kinds import Column, Formula
 from tercet.options.models import ModelOptions
 from tercet.regression.covariance.covariance import Covariance, Residual
 from tercet.regression.covariance.groups import Block, count_redundant
+from tercet.regression.covariance.wiggles import Wiggle
+from tercet.regression.covariance.zero_groups import OfZeros
 from tercet.regression.model.predictor import Predictor, SidePredictor
 from tercet.regression.model.replication import (
     left_out_units,
@@ -33,6 +36,7 @@ from tercet.regression.response.response import Response
 from tercet.regression.sparse.pattern import Effects
 
 _MOST_KINDS = 200
+JOINT = "joint:"
 
 
 class Specification(ModelOptions):
@@ -54,7 +58,9 @@ class Model:
     design: Design
     priors: PriorChoice
     sides: tuple[SidePredictor, ...] = ()  # The dispersion's comes first.
-    covariances: tuple[Covariance, ...] = ()  # The group terms come first, and a tree last.
+    covariances: tuple[
+        Covariance, ...
+    ] = ()  # Group terms, smooths, those of zeros, and structures.
     larger: Design | None = None  # As for a `Predictor`.
 
     @property
@@ -97,7 +103,7 @@ class Model:
     @property
     def has_intercept(self) -> bool:
         """False where thresholds or a baseline hazard take its place."""
-        return not (self.response.categories or self.family.partial)
+        return not (self.family.ordered or self.family.partial)
 
     @property
     def is_timed(self) -> bool:
@@ -111,13 +117,36 @@ class Model:
         to_basis = self.design.to_basis
         return to_basis * (np.arange(self.design.rank) > 0) if self.family.partial else to_basis
 
+    def in_basis(self, matrix: Array) -> Array:
+        """The coordinates of columns × rows, as `NewRows` holds them. Bends stay as they are."""
+        width = len(self.to_basis)
+        return np.concatenate([self.to_basis.T @ matrix[:width], matrix[width:]])
+
+    def can_estimate(self, matrix: Array) -> Mask:
+        return self.design.can_estimate(matrix[: len(self.to_basis)])
+
+    @property
+    def rank(self) -> int:
+        """How many coefficients the engines have."""
+        return self.design.rank * self.family.predictors
+
+    def for_each_predictor(self, columns: Array) -> Array:
+        """From columns in the design's basis, to those among the engines' coefficients."""
+        count = self.family.predictors
+        return columns if count == 1 else np.kron(np.eye(count), columns)
+
+    @property
+    def predictors(self) -> int:
+        """How many values eta has for each row. They lie one predictor after another."""
+        return self.family.predictors + bool(self.zero_groups)
+
     @property
     def parameter_count(self) -> int:
-        return self.design.rank - int(self.family.partial) + self.scale_count
+        return self.rank - int(self.family.partial) + self.scale_count
 
     @property
     def prior_names(self) -> PriorNames:
-        return PriorNames(self.frame, self.family, self.covariances, not self.has_intercept)
+        return PriorNames(self.frame, self.family, self.covariances)
 
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
@@ -126,8 +155,27 @@ class Model:
 
     @property
     def structures(self) -> tuple[Covariance, ...]:
-        """The other covariances, such as a tree's."""
-        return self.covariances[len(self.blocks) :]
+        """Series, space, a tree and the like."""
+        return tuple(each for each in self.covariances if each.correlates_rows)
+
+    @cached_property
+    def wiggles(self) -> tuple[Wiggle, ...]:
+        return tuple(each for each in self.covariances if isinstance(each, Wiggle))
+
+    @cached_property
+    def zero_groups(self) -> tuple[OfZeros, ...]:
+        return tuple(each for each in self.covariances if isinstance(each, OfZeros))
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether any latent effects are noise about the mean, as those of a smooth are not."""
+        return any(each.sizes for each in (*self.blocks, *self.structures))
+
+    @cached_property
+    def lines(self) -> tuple[Term, ...]:
+        """The terms that are no smooths."""
+        smooths = {each.name for each in self.frame.smooths}
+        return tuple(term for term in self.terms if term.name not in smooths)
 
     @cached_property
     def residual(self) -> Residual | None:
@@ -150,8 +198,26 @@ class Model:
         return any(side.scales_dispersion for side in self.sides)
 
     @property
+    def zeros(self) -> SidePredictor | None:
+        """The predictor of extra zeros, or of a hurdle."""
+        return next((side for side in self.sides if not side.scales_dispersion), None)
+
+    @property
     def inflated(self) -> bool:
-        return any(not side.scales_dispersion for side in self.sides)
+        return self.zeros is not None
+
+    @property
+    def bends_mean(self) -> bool:
+        """Whether the mean of the response is not the inverse link of a line."""
+        return self.inflated or self.family.bends_mean
+
+    @cached_property
+    def in_both_parts(self) -> dict[str, tuple[Term, Term]]:
+        """The mean's terms that the zeros have too, by the name of their joint test."""
+        pairs = product(self.lines, self.zeros.terms if self.zeros else ())
+        return {
+            JOINT + own.name: (own, other) for own, other in pairs if own.powers == other.powers
+        }
 
     def places(self) -> Iterator[tuple[Covariance, slice]]:
         """Each covariance, and its effects in Λ."""
@@ -202,13 +268,24 @@ class Model:
         """Of all that the answers test."""
         names = [term.name for term in self.terms]
         names += [side.named(term.name) for side in self.sides for term in side.terms]
-        return names + [each.name for each in self.structures if each.is_term]
+        bends = (each.name for each in self.wiggles if not each.smooth.bends.is_cyclic)
+        structures = (each.name for each in self.structures if each.is_term)
+        return [*names, *self.in_both_parts, *bends, *structures]
+
+    @property
+    def prefixes(self) -> list[str]:
+        """Of the printed names, for each set of the mean's coefficients."""
+        several = self.family.predictors > 1
+        return [f"{label}:" for label in self.response.categories[1:]] if several else [""]
 
     @cached_property
     def contrasts(self) -> dict[str, Contrast | None]:
         """Each printed coefficient, or None if it cannot be estimated."""
-        rows = self.mean.coefficient_rows.items()
-        contrasts = {name: None if row is None else Contrast(row) for name, row in rows}
+        contrasts = {
+            prefix + name: None if row is None else Contrast(np.kron(weights, row))
+            for prefix, weights in zip(self.prefixes, self.family.layers, strict=False)
+            for name, row in self.mean.coefficient_rows.items()
+        }
         if not self.has_intercept:
             del contrasts["Intercept"]
         return contrasts | self.layout.contrasts(self.design.contrasts[0])
@@ -331,20 +408,39 @@ class Model:
                 found[name] = self.shares(factors, nuisances)[block.name]
         return {name: found[name] for name in self.scale_names}
 
-    def fixed_part(self, coefficients: Array) -> Array:
+    def fixed_part(self, coefficients: Array, rows: Indices | slice = slice(None)) -> Array:
         """The linear predictor without group effects."""
-        return coefficients @ self.design.basis + self.frame.offset
+        basis, offset = self.design.basis[:, rows], self.frame.offset[rows]
+        parts = [own @ basis + offset for own in self.sets_of(coefficients)]
+        parts += [np.zeros_like(parts[0])] * bool(self.zero_groups)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+    def sets_of(self, coefficients: Array) -> list[Array]:
+        """Those of each of the mean's predictors, in the design's basis."""
+        count = self.family.predictors
+        parts = np.split(coefficients, count, axis=-1)
+        return list(np.tensordot(self.family.layers[:count], parts, 1)) if count > 1 else parts
+
+    def entries(self, rows: Indices | slice) -> Indices | slice:
+        """Of these rows in eta."""
+        if self.predictors == 1:
+            return rows
+        return np.add.outer(self.n * np.arange(self.predictors), np.arange(self.n)[rows]).ravel()
 
     def laws(self, eta: Array, nuisance: Array, size: Array, bases: Sequence[Array]) -> RowLaws:
         """For rows with these sizes, and these bases of the side predictors.
 
         Either eta is for rows and `nuisance` is one point, or both have a first axis of draws.
         """
-        extra = nuisance[..., 1:]
+        extra, grouped = nuisance[..., 1:], None
+        if self.zero_groups and eta.shape[-1] > len(size):  # Or else their effects are zero.
+            eta, grouped = np.split(eta, 2, axis=-1)
         own = self.values_of(self.family_parameters, extra)
         laws = RowLaws(self.family, Given(eta, size, nuisance[..., :1], own))
         for side, basis in zip(self.sides, bases, strict=True):
-            laws = side.applied(laws, extra[..., self.layout.place(side)] @ basis)
+            linear = extra[..., self.layout.place(side)] @ basis
+            is_grouped = grouped is not None and side is self.zeros
+            laws = side.applied(laws, linear + grouped if is_grouped else linear)
         return laws
 
     def expected(self, laws: RowLaws) -> Array:

@@ -1,5 +1,6 @@
 """Linear predictors: the mean's, and those of a family's other parameters."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -71,15 +72,18 @@ class SidePredictor(Predictor, Parameter):
             problem = str(error).replace(f"{response.lstrip()}~", "~")
             raise InputError(f"In the {cls.title}: {problem}") from None
         if (
-            frame.groups
+            (frame.groups and cls.scales_dispersion)
             or frame.series
+            or frame.smooths
+            or frame.space
             or frame.strata
             or frame.offset.any()
             or not frame.fixed.intercept
         ):
             raise InputError(
-                f'The {cls.title} "{tilde}{right}" takes an intercept and fixed terms only. Remove '
-                "any group term, offset, 0 or - 1."
+                f'The {cls.title} "{tilde}{right}" takes an intercept, '
+                f"fixed terms{' and group terms' * (not cls.scales_dispersion)} only. Remove any "
+                "other term, offset, 0 or - 1. For a curve, use ns(x, 3)."
             )
         return frame
 
@@ -93,12 +97,17 @@ class SidePredictor(Predictor, Parameter):
         return f"{cls.option}:{name}"
 
     @classmethod
+    def owns_prior(cls, name: str) -> bool:
+        """Those of its group terms are the model's."""
+        return name.startswith(cls.named("")) and not re.search(r"\(.*\|.*\)$", name)
+
+    @classmethod
     def chosen_priors(cls, priors: str | Mapping[str, str] | None, frame: Frame) -> PriorChoice:
         """Those of the model's that are for it."""
         if isinstance(priors, Mapping):
             prefix = cls.named("")
             named = {str(name).strip(): text for name, text in priors.items()}
-            priors = {n.removeprefix(prefix): named[n] for n in named if n.startswith(prefix)}
+            priors = {n.removeprefix(prefix): named[n] for n in named if cls.owns_prior(n)}
         return choose_priors(priors, PriorNames(frame))
 
     @property

@@ -69,6 +69,8 @@ def _term_priors(
     """Each default is given in these ways: a multiple of its scale, followed by a symbol."""
     described = {}
     for term in priors.predictor.terms:
+        if not term.column_names:
+            continue
         if priors.choice.scheme == "flat":
             described[term.name] = "flat"
         elif _has_default(term, priors):
@@ -145,7 +147,7 @@ def describe_priors(
     """`noise` is s₀² and `variances` are the latent effects'. Both may be estimates."""
     written, constant = model.priors.written, priors.spans_constant(model.terms)
     counted = {t.name: priors.counted(t, constant) for t in model.terms if _has_default(t, priors)}
-    estimated = model.noise.text or model.mixed
+    estimated = model.noise.text or model.has_groups
 
     def scale_texts(term: Term) -> list[tuple[float, str]]:
         in_units = math.sqrt(noise + variances @ counted[term.name]), ""
@@ -153,7 +155,7 @@ def describe_priors(
             return [in_units]
         return [(1.0, " s"), in_units] if model.noise.text else [(1.0, " s")]
 
-    described = _intercept_prior(priors, "thresholds" if model.response.categories else "Intercept")
+    described = _intercept_prior(priors, "thresholds" if model.family.ordered else "Intercept")
     described = {} if model.family.partial else described
     described |= _term_priors(priors, model.family.prior_df, scale_texts)
     described |= _dispersion_prior(model)

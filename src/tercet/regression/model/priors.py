@@ -144,7 +144,7 @@ def prior_tables(
         separated=separated,
         dispersed=model.family.dispersion is not None,
         categorical=model.family.categorical,
-        cuts=max(len(model.response.categories) - 2, 0),
+        cuts=(len(model.response.categories) - 2) * model.family.ordered,
         noise=model.noise,
         effects=effects,
         other_priors=_table(others),

@@ -35,7 +35,6 @@ class PriorNames:
     frame: Frame
     family: Family | None = None
     covariances: Sequence[Covariance] = ()
-    has_baseline: bool = False  # Thresholds or a hazard, in place of the intercept and its prior.
 
     @cached_property
     def covered(self) -> dict[str, tuple[Sequence[str], bool]]:
@@ -45,7 +44,9 @@ class PriorNames:
             term.name: (term.column_names, False) for term in fixed.terms
         }
         names |= {name: ([name], False) for name in fixed.column_names}
-        if self.has_baseline:
+        if self.family and self.family.predictors > 1:  # Those of one would single out a category.
+            names = {}
+        elif self.family and (self.family.ordered or self.family.partial):
             del names["Intercept"]
         elif fixed.intercept:
             names[CENTRED_INTERCEPT] = ([CENTRED_INTERCEPT], False)
@@ -79,6 +80,11 @@ class PriorNames:
 def unknown_name(given: object, models: Sequence[PriorNames]) -> InputError:
     names = list(dict.fromkeys(name for model in models for name in model.covered))
     near = nearest(str(given), names) or ", ".join(names[:12])
+    if any(model.family and model.family.predictors > 1 for model in models):
+        return InputError(
+            f'A prior was given for "{given}". In a multinomial model only the SDs of group terms '
+            "take one, so that no category is singled out. sensitivity() tries other widths."
+        )
     where = "the model" if len(models) == 1 else "any of the models"
     return InputError(f'A prior was given for "{given}", which is not in {where}. Try {near}.')
 

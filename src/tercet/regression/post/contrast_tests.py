@@ -57,13 +57,13 @@ class ContrastTests(MeanConfidence):
         fit_tests, level, rows = self.fitted.tests, self.fitted.settings.level, {}
         contrasts, tail = np.array([self.estimands.contrasts[n].coefficients for n in tests]), None
         if len(tests) > 1 and self._method == "dunnett":
-            tail = dunnett_tail(contrasts @ fit_tests.covariance @ contrasts.T)
+            tail = dunnett_tail(self.estimands.covariance(list(tests)))
         elif len(tests) > 1:
             tail = tukey_tail(math.ceil((1 + math.sqrt(1 + 8 * len(tests))) / 2))
         joint = Adjustment(tail, count)
         for (name, test), row in zip(tests.items(), contrasts, strict=True):
             # A likelihood ratio has no df for its error, but shares a variance with the others too.
-            df = np.nan_to_num(test.df_error, nan=fit_tests.degrees(row[None])[0])
+            df = fit_tests.degrees(row[None])[0] if math.isnan(test.df_error) else test.df_error
             own = joint.level_for(level, df), joint.p(test.p, df), joint.p(test.p_plain, df)
             rows[name] = self._row(name, test, *own)
         return rows
@@ -182,12 +182,7 @@ class ContrastFactors(MeanPosterior):
                 f"A contrast has a Bayes factor only where {self._name} is a main effect with "
                 "the default prior, which says what to believe with two levels merged."
             )
-            if not self.estimands.is_linear:
-                note = (
-                    "A ratio of means with their extra zeros has no Bayes factor, since no simpler "
-                    "model makes it 1. Each part of the model has its own in the fit."
-                )
-            notes.insert(0, Code.NO_ANSWER.note(note))
+            notes.insert(0, Code.NO_ANSWER.note(self.estimands.no_factor or note))
         return notes
 
     def terms(self) -> Mapping[str, Evidence]:

@@ -23,10 +23,9 @@ from tercet.regression.post.contrast_tests import (
 from tercet.regression.post.contrast_weights import Comparisons
 from tercet.regression.post.estimands import Estimands, Weighted, printing_ratios
 from tercet.regression.post.levels import Levels, Where
-from tercet.regression.post.mean_estimands import WITH_ZEROS, check_zeros
+from tercet.regression.post.mean_estimands import linear_estimands, whole_means
 from tercet.regression.post.means import Means
 from tercet.regression.post.slopes import Slope
-from tercet.regression.post.with_zeros import WithZeros
 from tercet.results.analysis import Analysis
 from tercet.results.record import Story
 from tercet.results.trial import Doubt, Wider
@@ -119,6 +118,8 @@ class _Contrasts(Means):
 
     def _doubts(self, term: str) -> Iterable[Doubt]:
         row = self._estimands.contrasts[term].coefficients
+        if not row.any():  # It lies along a cycle.
+            return ()
         claim = Claim(self._variables, lambda: self.likelihood.terms["log_lr"][term], contrast=row)
         return doubts_about(self.fitted_model, claim, self._wider)
 
@@ -187,12 +188,10 @@ def contrasts(
         families = [{name: slope.of(own) for name, own in each.items()} for each in families]
     estimands: Estimands
     if asked.include_zeros:
-        check_zeros(model)
-        printing = replace(printing, words=printing.words + WITH_ZEROS)
-        estimands = WithZeros(fitted, levels.grid, families, printing)
+        estimands = whole_means(fitted, levels.grid, families, printing)
     else:
         row = (lambda own: _from_anchor(levels, anchored[1], own)) if anchored else levels.grid.sum
         rows = [{name: row(own) for name, own in each.items()} for each in families]
-        estimands = Estimands(anchored[0] if anchored else fitted, rows, printing)
+        estimands = linear_estimands(anchored[0] if anchored else fitted, rows, printing)
     kind = _Anchored if anchored else _Contrasts
     return kind(asked, levels, estimands, fit, _adjustment(asked.adjust, usual), slope)

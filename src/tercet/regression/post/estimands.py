@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from tercet.regression.answers.fit_notes import no_likelihood
 from tercet.regression.answers.fitted import FittedModel
 from tercet.regression.answers.sources import FitBayes, FitFrequentist, FitLikelihood, OfFit
 from tercet.regression.likelihood.fits import Nested
-from tercet.regression.likelihood.problem import Points
+from tercet.regression.likelihood.problem import Estimate, Points
 from tercet.regression.model.model import Model
 from tercet.regression.parameters import Contrast
 from tercet.regression.post.reference_grid import Cell
@@ -82,6 +83,7 @@ class Estimands:
     """Named linear functions of the coefficients, in families, and the scale to print them on."""
 
     is_linear = True
+    no_factor = ""  # Why a contrast has no Bayes factor, if it is not linear.
 
     def __init__(
         self,
@@ -92,16 +94,19 @@ class Estimands:
     ) -> None:
         """Each is a row of the design, to which any offset is added before it is printed."""
         self.fitted, self.printing, self._offsets = fitted, printing, offsets or {}
-        self.transformed, design = bool(printing.words), fitted.model.design
+        self.transformed, model = bool(printing.words), fitted.model
+        if model.family.predictors > 1:
+            raise InputError(
+                "Categories without an order have no means or slopes. predict() gives each one's "
+                "chance, with its interval, and the coefficients are log odds against the first."
+            )
         self.families = [list(family) for family in families]
         rows = {name: row for family in families for name, row in family.items()}
         self.names, matrix = list(rows), np.array(list(rows.values())).T
-        known = design.can_estimate(matrix) & matrix.any(axis=0)
-        self.contrasts = {
-            name: Contrast(rows[name] @ fitted.model.to_basis)
-            for name, is_known in zip(rows, known, strict=True)
-            if is_known
-        }
+        known = model.can_estimate(matrix) & matrix.any(axis=0)
+        found = {name: model.in_basis(rows[name]) for name in compress(rows, known)}
+        self.contrasts = {name: Contrast(row[: model.rank]) for name, row in found.items()}
+        self._bends = {name: row[model.rank :] for name, row in found.items()}
 
     # On the scale of the model, for those that can be estimated.
 
@@ -118,8 +123,30 @@ class Estimands:
         fits = self.fitted.fits
         return Nested(fits.best, fits.without_contrast(self.contrasts[name].coefficients)).log_ratio
 
+    def covariance(self, names: Sequence[str]) -> Array:
+        rows = np.array([self.contrasts[name].coefficients for name in names])
+        return rows @ self.fitted.tests.covariance @ rows.T
+
+    def normal_ends(self) -> tuple[Array, Array, Array]:
+        """The estimates, their standard errors and their df."""
+        tests, rows = self.fitted.tests, np.array([x.coefficients for x in self.contrasts.values()])
+        errors = np.sqrt(((rows @ tests.covariance) * rows).sum(axis=1))
+        return rows @ tests.estimate.coefficients, errors, tests.degrees(rows)
+
+    def _linear(self, name: str, size: int) -> Contrast:
+        """In so many coefficients, which may or may not include the bends."""
+        contrast = self.contrasts[name]
+        whole = np.append(contrast.coefficients, self._bends[name])
+        return contrast._replace(coefficients=whole[:size])
+
+    def tangent(self, name: str, point: Estimate) -> Contrast:
+        return self._linear(name, len(point.coefficients))
+
+    def points(self) -> Points:
+        return self.fitted.posterior.drawn.sample.whole(self.fitted.posterior.whole.columns)
+
     def values(self, name: str, points: Points) -> Array:
-        return points.values_of(self.contrasts[name])
+        return points.values_of(self._linear(name, points.coefficients.shape[1]))
 
     # On the scale that is printed.
 
@@ -136,10 +163,9 @@ class Estimands:
         tests, known = self.fitted.tests, self.contrasts
         found = dict.fromkeys(self.names, np.full(3, np.nan))
         if known and tests.estimate.converged:
-            rows = np.array([each.coefficients for each in known.values()])
-            errors = np.sqrt(((rows @ tests.covariance) * rows).sum(axis=1))
-            reach = errors * stdtrit(tests.degrees(rows), (1 + self.fitted.settings.level) / 2)
-            ends = (rows @ tests.estimate.coefficients)[:, None] + np.outer(reach, [0, -1, 1])
+            values, errors, degrees = self.normal_ends()
+            reach = errors * stdtrit(degrees, (1 + self.fitted.settings.level) / 2)
+            ends = values[:, None] + np.outer(reach, [0, -1, 1])
             found |= {name: self.printed(name, own) for name, own in zip(known, ends, strict=True)}
         return np.array(list(found.values())).T
 
@@ -200,9 +226,8 @@ class MeanPosterior(OfEstimands, BayesSource):
         posterior, estimands = self.fitted.posterior, self.estimands
         if not posterior.exists:
             return {}
-        sample, columns = posterior.drawn.sample, posterior.whole.columns
+        points, shape = estimands.points(), (len(posterior.drawn.sample.betas), -1)
         warn(posterior.sampling_notes())
-        points, shape = sample.whole(columns), sample.betas.shape[:2]
         return {name: estimands.values(name, points).reshape(shape) for name in estimands.contrasts}
 
     def draws(self) -> Mapping[str, Array]:

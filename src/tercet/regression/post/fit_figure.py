@@ -278,7 +278,7 @@ class FitFigure:
             groups=labels,
             outcomes=response.categories,
             counts=counts,
-            ordered=True,
+            ordered=self._model.family.ordered,
             units=self._units(view, rows),
             said=self._effects(view),
         )
@@ -294,8 +294,9 @@ class FitFigure:
         yield f"Estimates and tests are from {kind}."
         if judged is not self._fit:
             yield "The control is a constant, and so the other groups were tested against it."
-        if model.zi:
-            yield "The means include the extra zeros, and the tests are of the other counts."
+        if model.zi or model.hurdle:
+            zeros = "extra zeros" if model.zi else "zeros"
+            yield f"The means include the {zeros}, and the tests are of the other counts."
         shown = {each.name for view in views for each in view.predictors}
         others = [name for name in self._design.predictors if name not in shown]
         if len(views) > 1 and not views[0].facet:

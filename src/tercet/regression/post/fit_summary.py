@@ -42,6 +42,8 @@ def _quantity(model: Model) -> dict[str, Any]:
     scale, response, link = response_scale(model), model.response, model.family.link.name
     name = in_words(scale.response if scale and scale.geometric else response.name)
     words = f"mean {name}, apart from extra zeros," if model.inflated else f"mean {name}"
+    if model.family.truncated:
+        words = f"mean {name}, before the zeros are cut off,"
     # "fate = dead" fits into a sentence; a description of a cbind() response does not.
     outcome = (
         response.success
@@ -59,7 +61,7 @@ def _quantity(model: Model) -> dict[str, Any]:
     elif link != "identity" and link != "log":
         words = f"the { {'logit': 'odds', 'cloglog': 'hazard'}.get(link, link) } of {outcome}"
     is_ratio = scale and scale.ratios and (scale.geometric or not scale.is_written)
-    measure = "" if model.family.continuous else _MEASURES.get(link, "")
+    measure = "" if model.family.continuous or model.family.atoms else _MEASURES.get(link, "")
     measure = "time ratio" if model.is_timed and link == "log" else measure
     base = scale.log_base if scale and is_ratio else 0.0
     return {"quantity": words, "log_base": base, "measure": measure, "level": model.asked.level}
@@ -179,7 +181,8 @@ class FitSummary(Summary):
         pairs = zip(self.model.terms, self.design.grid.columns_of_terms, strict=True)
         own = [term for term, columns in pairs if columns == {column}]
         if (
-            len(own) != 1
+            not self._has_sizes({column})
+            or len(own) != 1
             or own[0].factors
             or len(own[0].column_names) > 1
             or sum(own[0].powers.values()) > 1
@@ -247,6 +250,16 @@ class FitSummary(Summary):
         is_uneven = bool(factors) and self.design.is_uneven([predictor.name, *factors])
         return sizes and replace(sizes, averaged=averaged, held=held, is_unbalanced=is_uneven)
 
+    def _has_sizes(self, columns: set[str]) -> bool:
+        """A curve has no one slope, and several categories have no one odds ratio."""
+        pairs = zip(self.model.terms, self.design.grid.columns_of_terms, strict=True)
+        smooths = {each.name for each in self.model.frame.smooths}
+        curved = {x for term, own in pairs if term.name in smooths for x in own}
+        return (
+            self.model.family.predictors == 1
+            and not curved & columns & self.design.grid.held.keys()
+        )
+
     def sizes(self, term: str) -> Sizes | None:
         for each in self.model.terms:
             if each.name == term and term.endswith(f":{PERIOD}"):
@@ -256,6 +269,7 @@ class FitSummary(Summary):
         columns = next((own for each, own in pairs if each.name == term), set())
         alike = [each for each, own in pairs if own == columns]
         is_known = columns and columns <= design.predictors.keys() and alike[0].name == term
+        is_known = is_known and self._has_sizes(columns)
         if not (is_known and self.model.frame.fixed.intercept and len(columns) < 3):
             return None
         if columns & design.grid.nestings.keys() or self._fit.trial.finding(term) == UNRELIABLE:

@@ -67,13 +67,13 @@ def _predicted(
         values, mode = credible(fitted, new)[1:4], "bayes"
     else:
         values, mode = confidence(fitted, new), "frequentist"
-    values[:, ~model.design.can_estimate(matrix)] = np.nan
+    values[:, ~model.can_estimate(matrix)] = np.nan
     return values, mode
 
 
 def _is_doubtful(fitted: FittedModel) -> bool:
     """Only the posterior gives a finite curve under separation, or a band with extra zeros."""
-    doubtful = fitted.model.inflated or fitted.fits.separation or not fitted.maximum.converged
+    doubtful = fitted.model.bends_mean or fitted.fits.separation or not fitted.maximum.converged
     return bool(doubtful) and not fitted.model.family.quasi
 
 
@@ -188,7 +188,7 @@ def _scatter(
 
 
 def data_pictures(fitted: FittedModel, names: Sequence[str], most: int) -> list[Boxes | Scatter]:
-    if fitted.model.is_timed:  # Their figure has the curves.
+    if fitted.model.is_timed or fitted.model.family.predictors > 1:  # Their figure shows them.
         return []
     columns, predictors = _columns(fitted.model)
     chosen = [chosen_from("predictor", name, predictors) for name in names] or predictors[:most]

@@ -11,7 +11,7 @@ from tercet.inference.precision import Evidence
 from tercet.progress import announce
 from tercet.regression.answers.fit_notes import boundaries
 from tercet.regression.answers.fitted import FittedModel
-from tercet.regression.answers.group_effects import effects_table, variance_shares
+from tercet.regression.answers.group_effects import effects_table, grouped, variance_shares
 from tercet.regression.checking.checks import lasting_notes
 from tercet.regression.likelihood.fits import Fits
 from tercet.regression.posterior.posteriors import Posteriors, bayes_factor
@@ -58,7 +58,7 @@ class _Ratios(LikelihoodSource):
     def terms(self) -> Mapping[str, RatioRow]:
         fitted, without = self.models.fitted, self.models.without
         warn(fitted.warnings)
-        return {name: RatioRow(*fitted.fits.gain_over(each)) for name, each in without.items()}
+        return {name: RatioRow(*fitted.fits.against(each).gain()) for name, each in without.items()}
 
     def notes(self) -> list[str]:
         return list(boundaries(self.models.fitted.fits))
@@ -127,7 +127,7 @@ class GroupTests(Analysis):
     @lazy
     def effects(self) -> pd.DataFrame | None:
         """Each group's effect: its conditional mode (`estimate`), and its posterior."""
-        return effects_table(self._fitted) if self._fitted.model.blocks else None
+        return effects_table(self._fitted) if grouped(self._fitted.model) else None
 
     @lazy
     def record(self) -> GroupTestsRecord:

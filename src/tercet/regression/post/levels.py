@@ -194,7 +194,7 @@ class Levels:
         held += [f"{name} = {numbers.number(mean)}" for name, mean in at_means.items()]
         for name, value, mean in grid.held_offsets(self._chosen) if with_offsets else ():
             held.append(f"{name} = {numbers.number(value, 4)} (its {mean})")
-        if model.mixed:
+        if model.has_groups:
             held.append("group effects of zero")
         return {
             "Model": f"{model.asked.formula} ({model.family.name})",

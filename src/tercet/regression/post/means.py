@@ -21,6 +21,7 @@ from tercet.regression.post.fitted_data import data_pictures
 from tercet.regression.post.levels import Levels, Where
 from tercet.regression.post.mean_estimands import mean_estimands
 from tercet.regression.post.response_scale import response_scale
+from tercet.regression.post.with_zeros import WithZeros
 from tercet.regression.response.links import IDENTITY
 from tercet.render.pictures import Picture
 from tercet.results.analysis import Account, Analysis, Sources, Titled
@@ -90,9 +91,14 @@ class Means(Titled):
 def _on_the_scale(model: Model, estimands: Estimands) -> Iterator[str]:
     if model.family.shifts_mean:
         yield f"On the response scale these are {model.family.centre}s. For means, use predict()."
-    if model.inflated and estimands.is_linear:
+    if model.inflated and not isinstance(estimands, WithZeros):
+        what = (
+            "as they would be without the hurdle"
+            if model.family.truncated
+            else "apart from the extra zeros"
+        )
         yield (
-            "These values describe the counts apart from the extra zeros. For the mean of all "
+            f"These values describe the counts {what}. For the mean of all "
             "counts, give include_zeros=True (--include-zeros)."
         )
 

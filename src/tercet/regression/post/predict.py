@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, cycle, product
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,12 @@ from tercet.inputs.columns.table import Table
 from tercet.inputs.tables.reading import read_table
 from tercet.numerics.streams import stream
 from tercet.regression.answers.fitted import FittedModel
-from tercet.regression.answers.group_effects import block_effects
+from tercet.regression.answers.group_effects import against_first, block_effects, grouped
+from tercet.regression.likelihood.bends import bend_places
 from tercet.regression.model.model import Model
 from tercet.regression.model.predictor import SidePredictor
 from tercet.regression.parameters import Contrast
+from tercet.regression.post.bent import degrees_on_curves
 from tercet.regression.response.laws import RowLaws
 from tercet.regression.testing.ratio_tests import RatioTests
 from tercet.results.working import warn
@@ -36,8 +38,11 @@ _MOST_CELLS = 20_000_000  # Columns × rows that may be copied at once.
 
 def fitted_rows(model: Model) -> NewRows:
     frame = model.frame
-    groups = tuple((block.term.grouping.codes, block.columns) for block in model.blocks)
-    matrix, sides = centred_matrix(frame.fixed), tuple(side.basis for side in model.sides)
+    groups = tuple((block.grouping.codes, block.columns) for _, block in grouped(model))
+    bends = (own for x in frame.smooths for own in x.by_curve(x.columns, x.codes))
+    matrix = centred_matrix(frame.fixed)
+    matrix = np.vstack([matrix, *bends]) if frame.smooths else matrix
+    sides = tuple(side.basis for side in model.sides)
     return NewRows(matrix, frame.offset, np.ones(model.n, bool), groups, sides)
 
 
@@ -58,34 +63,76 @@ def rows_from(model: Model, table: Table, observed: bool = False) -> NewRows:
         (block.codes_of(table, codes, rows.complete), block.from_centred.T @ matrix)
         for (codes, matrix), block in zip(rows.groups, model.blocks, strict=True)
     )
+    if model.zeros and model.zero_groups:
+        own = new_rows(model.zeros.frame, table)
+        at = (np.cumsum(own.complete) - 1)[rows.complete]  # Rows that it lacks are blanked later.
+        groups += tuple(
+            (codes[at], each.block.from_centred.T @ matrix[:, at])
+            for (codes, matrix), each in zip(own.groups, model.zero_groups, strict=True)
+        )
     sides = []
     for side in model.sides:
-        if side.scales_dispersion and not (observed or model.family.shifts_mean):
+        if side.scales_dispersion and not (
+            observed or model.family.shifts_mean or model.family.truncated
+        ):
             sides.append(np.zeros((side.size, len(rows.offset))))
         else:
             sides.append(_side_basis(side, table)[:, rows.complete])
     return replace(rows, groups=groups, sides=tuple(sides))
 
 
-def _add_known(eta: Array, effects: list[Array], rows: NewRows) -> None:
-    """eta is ... × rows, and each term's effects ... × levels × effects."""
-    for own, (codes, matrix) in zip(effects, rows.groups, strict=True):
-        for j, column in enumerate(matrix):
-            eta += own[..., j].take(codes, axis=-1) * np.where(codes >= 0, column, 0)
+def _sets(model: Model, coefficients: Array) -> list[Array]:
+    """From ... × the engines' coefficients and any bends, those of each predictor of the mean."""
+    count = model.family.predictors
+    fixed, bends = np.split(coefficients, [model.rank], axis=-1)
+    bends = against_first(model, bends[..., None])[..., 0] if bends.size else bends
+    return [
+        np.concatenate([x, bends[..., k::count]], -1) for k, x in enumerate(model.sets_of(fixed))
+    ]
 
 
-def _new_group_variance(factors: Array, rows: NewRows) -> Array:
-    """Draws × rows, from the group terms whose level is new."""
-    columns = np.concatenate([np.where(codes < 0, matrix, 0) for codes, matrix in rows.groups])
-    own = factors[:, : len(columns)]
-    covariances = (own @ own.transpose(0, 2, 1)).reshape(len(factors), -1)
-    return np.maximum(covariances @ (columns[:, None] * columns).reshape(len(columns) ** 2, -1), 0)
+def _of_groups(model: Model, effects: list[Array], rows: NewRows) -> list[Array | float]:
+    """What known groups add to each predictor. Each term's effects are ... × levels × effects."""
+    count, found = model.family.predictors, list[Array | float]([0.0] * model.predictors)
+    for number, (own, (codes, matrix)) in enumerate(zip(effects, rows.groups, strict=False)):
+        own, is_of_zeros = against_first(model, own), number >= len(model.blocks)
+        for k, (j, column) in product(range(count), enumerate(matrix)):
+            taken = own[..., k::count, j].take(codes, axis=-1)
+            found[k + is_of_zeros] += taken * np.where(codes >= 0, column, 0)
+    return found
+
+
+def _new_group_variances(model: Model, factors: Array, rows: NewRows) -> Array:
+    """For the mean and for the zeros: draws × rows, from the group terms whose level is new."""
+    found = np.zeros((1 + bool(model.zero_groups), len(factors), len(rows.offset)))
+    places = ((x, own) for x, own in model.places() if x in (*model.blocks, *model.zero_groups))
+    for (owner, own), (codes, matrix) in zip(places, rows.groups, strict=False):
+        columns, factor = np.where(codes < 0, matrix, 0), factors[:, own, own]
+        products = (columns[:, None] * columns).reshape(len(columns) ** 2, -1)
+        found[int(owner in model.zero_groups)] += (factor @ factor.mT).reshape(
+            len(factors), -1
+        ) @ products
+    return np.maximum(found, 0)
+
+
+def _at_estimates(fitted: FittedModel, rows: NewRows) -> list[Array]:
+    """Each predictor, with known groups at their modes."""
+    model, fits, estimate = fitted.model, fitted.fits, fitted.tests.estimate
+    coefficients, effects = (fitted.bends.estimate if model.wiggles else estimate).coefficients, []
+    if rows.groups:
+        effects = block_effects(fits, fits.problem_of(fits.best).group_effects(estimate))
+    matrix = model.in_basis(rows.matrix)
+    parts = [own @ matrix + rows.offset for own in _sets(model, coefficients)]
+    parts += [np.zeros(len(rows.offset))] * bool(model.zero_groups)
+    return [x + own for x, own in zip(parts, _of_groups(model, effects, rows), strict=True)]
 
 
 def _structured_variance(model: Model, factors: Array) -> Array:
     """For each draw: that of the latent effect of a new species, or of a new series."""
     total = np.zeros(len(factors))
-    for covariance, own in islice(model.places(), len(model.blocks), None):
+    for covariance, own in model.places():
+        if covariance not in model.structures:
+            continue
         total += sum(covariance.variances(factors[:, own, own]).values())
     return total[:, None]
 
@@ -124,23 +171,25 @@ def confidence(
     """
     model, fits, tests = fitted.model, fitted.fits, fitted.tests
     estimate, level = tests.estimate, model.asked.level
-    contrasts = rows.matrix.T @ model.to_basis
-    eta = contrasts @ estimate.coefficients + rows.offset
-    variance = ((contrasts @ tests.covariance) * contrasts).sum(axis=1)
+    whole, (eta, *of_zeros) = model.in_basis(rows.matrix).T, _at_estimates(fitted, rows)
+    contrasts, covariance = (
+        whole[:, : model.rank],
+        (fitted.bends if model.wiggles else tests).covariance,
+    )
+    variance = ((whole @ covariance) * whole).sum(axis=1)
     if model.response.censoring and model.family.shifts_mean and isinstance(tests, RatioTests):
 
         def shift(nuisance: Array) -> Array:
             at_zero = model.laws(0 * eta, nuisance, np.ones_like(eta), rows.sides)
             return np.log(_centre(model, at_zero, median))
 
-        variance = tests.shifted_variances(contrasts, shift)
+        variance += tests.shifted_variances(contrasts, shift)
+        variance -= ((contrasts @ tests.covariance) * contrasts).sum(axis=1)
     if rows.groups:
-        effects = fits.problem_of(fits.best).group_effects(estimate)
-        _add_known(eta, block_effects(fits, effects), rows)
-        variance += _new_group_variance(estimate.factor[None], rows)[0]
+        variance += _new_group_variances(model, estimate.factor[None], rows)[0, 0]
         variance[np.any([codes >= 0 for codes, _ in rows.groups], axis=0)] = np.nan
     sizes = np.ones_like(eta) if size is None else size
-    laws = model.laws(eta, estimate.nuisance, sizes, rows.sides)
+    laws = model.laws(np.append(eta, of_zeros), estimate.nuisance, sizes, rows.sides)
     if size is not None:
         variance += _structured_variance(model, estimate.factor[None])[0]
         variance += laws.given.dispersion**2 / size if model.gaussian else np.nan
@@ -149,7 +198,9 @@ def confidence(
         variance += 2 * model.family.mean_shift(laws.given) ** 2 / (model.n - model.design.rank)
     reach, uncertain = np.sqrt(variance), variance > 0
     if uncertain.any():
-        degrees, which = np.unique(tests.degrees(contrasts[uncertain]), return_inverse=True)
+        own = whole[uncertain]
+        degrees = degrees_on_curves(fitted, own) if model.wiggles else tests.degrees(own)
+        degrees, which = np.unique(degrees, return_inverse=True)
         reach[uncertain] *= stdtrit(degrees, (1 + level) / 2)[which]
     found = np.array([eta, eta - reach, eta + reach])
     # Under separation the normal approximation means nothing, so profile instead.
@@ -158,7 +209,7 @@ def confidence(
         found[1:, i] = np.array(ends) + rows.offset[i]
     if not estimate.converged:
         found[:] = np.nan
-    if model.inflated:  # Then the mean is a product of two uncertain parts.
+    if model.bends_mean:  # Then the mean has several uncertain parts.
         found[1:] = np.nan
     means = _centre(model, laws.at(eta=found), median)
     if size is not None:
@@ -186,25 +237,36 @@ class _Predictive:
         step = min(math.ceil(length * len(rows.offset) / 1e6), max(length // 500, 1))
         kept: Any = slice(None, None, step)
         self.effects: list[Array] = []
-        if any((codes >= 0).any() for codes, _ in rows.groups):
+        bends = []
+        if self.model.wiggles or any((codes >= 0).any() for codes, _ in rows.groups):
             drawn, kept = fitted.posterior.effects
             self.effects = block_effects(fitted.fits, np.concatenate(drawn))
-        to_matrix = self.model.to_basis @ fitted.posterior.whole.columns
-        self.betas = np.concatenate(sample.betas[:, kept]) @ to_matrix.T
+            bends = [np.concatenate(drawn)[:, bend_places(fitted.fits)]]
+        betas = np.concatenate(sample.betas[:, kept]) @ fitted.posterior.whole.columns.T
+        self.betas = np.hstack([betas, *bends])
         self.factors, self.nuisances = sample.scales(kept)
         self.rng = stream(self.model.asked.seed, "predict")
-        self.group_noise, self.species_noise = self.rng.standard_normal((2, len(self.betas), 1))
+        self.species_noise, *noise = self.rng.standard_normal(
+            (2 + (self.model.predictors > 1) * self.model.predictors, len(self.betas), 1)
+        )
+        if self.model.family.predictors > 1:
+            noise = [(own - noise[0]) / math.sqrt(2) for own in noise[1:]]
+        self.group_noise = noise
 
     def _linear(self, rows: NewRows, observed: bool) -> Array:
-        eta = self.betas @ rows.matrix
-        eta += rows.offset
-        if self.effects:
-            _add_known(eta, self.effects, rows)
+        model, matrix = self.model, self.model.in_basis(rows.matrix)
+        parts = [own @ matrix + rows.offset for own in _sets(model, self.betas)]
+        parts += [np.zeros_like(parts[0]) for _ in model.zero_groups[:1]]
+        for eta, known in zip(parts, _of_groups(model, self.effects, rows), strict=True):
+            eta += known
         if any((codes < 0).any() for codes, _ in rows.groups):
-            eta += np.sqrt(_new_group_variance(self.factors, rows)) * self.group_noise
+            sds = cycle(np.sqrt(_new_group_variances(model, self.factors, rows)))
+            for eta, sd, noise in zip(parts, sds, self.group_noise, strict=False):
+                eta += sd * noise
+        eta = parts[0]
         if self.model.structures and observed:
             eta += np.sqrt(_structured_variance(self.model, self.factors)) * self.species_noise
-        return eta
+        return np.hstack(parts) if len(parts) > 1 else eta
 
     def summary(self, rows: NewRows, size: Array | None) -> Array:
         model, family, response = self.model, self.model.family, self.model.response
@@ -217,10 +279,18 @@ class _Predictive:
         if size is not None:
             values = family.observed(laws.draw(self.rng), size)
             values = response.scores[values.astype(int)] if response.categories else values
-        discrete = size is not None and not family.continuous
+        discrete = size is not None and family.counted
         chances = family.chances(laws.given).mean(axis=1) if response.categories else ()
         ends = _quantiles(values, np.array([0.5, tail, 1 - tail]), discrete)
         return np.vstack([mean, ends, *chances])
+
+    def by_category(self, rows: NewRows, size: Array | None) -> Array:
+        """The mean chance of each, and then the lower ends and the upper."""
+        model, tail = self.model, (1 - self.model.asked.level) / 2
+        laws = model.laws(self._linear(rows, False), self.nuisances, np.ones(len(rows.offset)), ())
+        chances = model.family.chances(laws.given)
+        ends = np.array([_quantiles(own, np.array([tail, 1 - tail]), False) for own in chances])
+        return np.vstack([chances.mean(axis=1), ends[:, 0], ends[:, 1]])
 
 
 def credible(
@@ -231,7 +301,35 @@ def credible(
     rows, which = _distinct(rows) if can_merge else (rows, np.arange(len(rows.offset)))
     predictive = _Predictive(fitted, rows, median)
     step = max(1, MOST_VALUES // len(predictive.betas))
-    return _in_parts(predictive.summary, rows, size, step)[:, which]
+    is_nominal = fitted.model.family.predictors > 1
+    compute = predictive.by_category if is_nominal else predictive.summary
+    return _in_parts(compute, rows, size, step)[:, which]
+
+
+def _chances(fitted: FittedModel, rows: NewRows) -> Array:
+    """Of categories without an order, at the maximum."""
+    model, best = fitted.model, fitted.maximum
+    laws = model.laws(np.concatenate(_at_estimates(fitted, rows)), best.nuisance, rows.offset, ())
+    return model.family.chances(laws.given) * (1.0 if best.converged else np.nan)
+
+
+def _predicted(
+    fitted: FittedModel, rows: NewRows, size: Array | None, median: bool
+) -> tuple[list[str], Array]:
+    model, labels = fitted.model, fitted.model.response.categories
+    columns = [*COLUMNS, *(f"P({label})" for label in labels)]
+    if is_nominal := model.family.predictors > 1:
+        kinds = "estimate", "P", "credible_lower", "credible_upper"
+        columns = [f"{kind}({label})" for kind in kinds for label in labels]
+    found = np.full((len(columns), len(rows.offset)), np.nan)
+    if found.size and is_nominal:
+        found[:] = np.vstack([_chances(fitted, rows), credible(fitted, rows)])
+    elif found.size:
+        step = _MOST_CELLS // len(rows.matrix)
+        found[:3] = _in_parts(partial(confidence, fitted, median=median), rows, size, step)
+        if not model.family.quasi:
+            found[3:] = credible(fitted, rows, size, median)
+    return columns, found
 
 
 def _chosen_rows(model: Model, new: Any, group: str, observed: bool) -> NewRows:
@@ -254,6 +352,8 @@ def predict(fitted: FittedModel, new: Any, kind: str, group: str) -> pd.DataFram
         raise InputError(
             "A Cox model predicts only relative hazards. For times, use a family such as weibull."
         )
+    if kind == "observation" and model.family.predictors > 1:
+        raise InputError("A multinomial model predicts chances. For observations, use simulate().")
     if median and not model.family.continuous:
         raise InputError(f'A {model.family.name} model predicts no median. Use kind="mean".')
     rows, size = _chosen_rows(model, new, group, kind == "observation"), None
@@ -261,14 +361,8 @@ def predict(fitted: FittedModel, new: Any, kind: str, group: str) -> pd.DataFram
         size = model.row_sizes if new is None else np.ones(len(rows.offset))
         if model.known_variance:  # The true effect of a new study, without sampling error.
             size = np.full(len(rows.offset), 1e30)
-    columns = [*COLUMNS, *(f"P({category})" for category in model.response.categories)]
-    found = np.full((len(columns), len(rows.offset)), np.nan)
-    if found.size:
-        step = _MOST_CELLS // len(rows.matrix)
-        found[:3] = _in_parts(partial(confidence, fitted, median=median), rows, size, step)
-        if not model.family.quasi:
-            found[3:] = credible(fitted, rows, size, median)
-    unknown = ~model.design.can_estimate(rows.matrix)
+    columns, found = _predicted(fitted, rows, size, median)
+    unknown = ~model.can_estimate(rows.matrix)
     for basis in rows.sides:
         unknown |= np.isnan(basis).any(axis=0)
     found[:, unknown] = np.nan

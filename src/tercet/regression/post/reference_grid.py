@@ -130,6 +130,7 @@ class ReferenceGrid:
             if isinstance(column, Numbers)
         }
         self._known_products: dict[tuple[tuple[str, float], ...], list[Array]] = {}
+        self._known_bends: dict[tuple[tuple[str, float], ...], list[Array]] = {}
         self._orders = {
             id(factor): positions_among(self.factors[name].levels, factor.levels)
             for term in self._own.terms
@@ -300,15 +301,29 @@ class ReferenceGrid:
         return joint[coded].ravel(order="F")
 
     def row(self, cell: Cell) -> Array:
+        """Of the centred columns, and then of any smooths' bends."""
         weights = self._cell_weights(cell.levels)
         parts = [np.ones(1 if self._frame.fixed.intercept else 0)]
         terms, every = self._frame.fixed.terms, self._products(cell.values)
         for term, products, at in zip(terms, every, self._numbers, strict=True):
             columns = np.empty(at.size)
             shares = self._level_weights(term, cell.levels, weights / weights.sum())
-            columns[at] = np.outer(shares, products)
+            columns[at] = np.outer(shares, products) if at.size else 0
             parts.append(columns)
+        named = {term.name: term for term in terms}
+        for smooth, bends in zip(self._frame.smooths, self._bends(cell.values), strict=True):
+            term = named[smooth.name]
+            uncoded = replace(term, all_levels=(True,) * len(term.factors))
+            shares = self._level_weights(uncoded, cell.levels, weights / weights.sum())
+            parts.append(np.outer(shares, bends).ravel())
         return np.concatenate(parts)
+
+    def _bends(self, values: Mapping[str, float]) -> list[Array]:
+        smooths = self._frame.smooths
+        if (key := tuple(values.items())) not in self._known_bends:
+            variables = self.variables(values)
+            self._known_bends[key] = [x.bends(variables.per_row(x.written.x)) for x in smooths]
+        return self._known_bends[key]
 
     def sum(self, weighted: Sequence[tuple[float, Cell]]) -> Array:
         """Columns that cancel do so exactly, although weights such as thirds are rounded."""

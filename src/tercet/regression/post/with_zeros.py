@@ -1,6 +1,6 @@
-"""Means of counts that include the extra zeros, and their ratios.
+"""Means of the whole response, with any extra zeros or other parts, and their ratios.
 
-Each is log Σ exp(η) (1 − π) over the cells that it averages, which is not linear in the parameters.
+Each is the link of the mean over the cells that it averages, which is not linear in the parameters.
 Its profile is traced by maximising the log-likelihood less a penalty on its distance from a target.
 """
 
@@ -12,7 +12,6 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, logsumexp, softmax
 
 from tercet.arrays import Array
 from tercet.inference.optimise import maximise
@@ -21,7 +20,6 @@ from tercet.inference.references import Reference, chi_square_drop
 from tercet.regression.answers.fitted import FittedModel
 from tercet.regression.likelihood.problem import Estimate, Points, Surface
 from tercet.regression.model.model import Model
-from tercet.regression.model.predictor import SidePredictor
 from tercet.regression.parameters import Contrast
 from tercet.regression.post.estimands import Estimands, Printing, Weighted
 from tercet.regression.post.levels import check_rows
@@ -36,36 +34,46 @@ STIFFNESS = 10.0  # Of the penalty, against the profile's own curvature. It affe
 class _Mean(NamedTuple):
     """A row for each cell that is averaged."""
 
-    counts: Array  # For the coefficients.
-    zeros: Array  # For the nuisance values.
+    rows: Array  # For the coefficients, and any bends.
+    sides: list[Array]  # Each side predictor's basis.
     offset: float
 
-    def logs(self, coefficients: Array, nuisance: Array) -> Array:
-        return coefficients @ self.counts.T + log_expit(-nuisance @ self.zeros.T)
+    def at(self, model: Model, eta: Array, nuisances: Array) -> Array:
+        """From draws × cells, without the offset."""
+        laws = model.laws(eta + self.offset, nuisances, np.ones(len(self.rows)), self.sides)
+        return model.family.link.forward(laws.mean.mean(axis=-1).clip(1e-300))
+
+    def slopes(self, model: Model, point: Estimate) -> Contrast:
+        """By central differences. The dispersion's is in the engines' coordinate for it."""
+        cells, nuisance = len(self.rows), point.nuisance
+        sizes = np.full(cells + len(nuisance), 1e-5)
+        sizes[cells] *= nuisance[0] if model.scattered else 1.0
+        moved = np.append(self.rows @ point.coefficients, nuisance) + np.diag(sizes) * [
+            [[1]],
+            [[-1]],
+        ]
+        up, down = (self.at(model, *np.hsplit(each, [cells])) for each in moved)
+        in_eta, in_nuisance = np.split((up - down) / 2e-5, [cells])
+        # Where no zeros are extra, their coefficient is infinite and has no bearing.
+        return Contrast(in_eta @ self.rows, np.where(np.abs(in_nuisance) < 1e-6, 0, in_nuisance))
 
 
-def _inflation(model: Model) -> SidePredictor:
-    return next(side for side in model.sides if not side.scales_dispersion)
-
-
-def _mean(model: Model, grid: ReferenceGrid, other: ReferenceGrid, cell: Cell) -> _Mean:
-    """`other` is the grid of the zeros."""
-    side = _inflation(model)
-    factors = other.factors | grid.factors
+def _mean(model: Model, grid: ReferenceGrid, others: Sequence[ReferenceGrid], cell: Cell) -> _Mean:
+    """`others` are the grids of the side predictors."""
+    factors = {name: each for other in (*others, grid) for name, each in other.factors.items()}
     free = [name for name in factors if name not in cell.levels and name not in grid.nestings]
     check_rows(math.prod(len(factors[name].levels) for name in free))
-    counts, zeros = [], []
-    for chosen in product(*(range(len(factors[name].levels)) for name in free)):
-        levels = {**cell.levels, **dict(zip(free, chosen, strict=True))}
-        own = Cell(levels, cell.values)
-        counts.append(grid.row(own))
-        zeros.append(other.row(grid.cell_in(other, own)))
-    known = model.design.can_estimate(np.transpose(counts))
-    known &= side.design.can_estimate(np.transpose(zeros))
-    on_nuisance = np.zeros((len(zeros), 1 + model.layout.size))
-    on_nuisance[:, 1:][:, model.layout.place(side)] = zeros @ side.design.to_basis @ side.columns
-    offset = grid.offset(cell) if known.all() else math.nan
-    return _Mean(counts @ model.design.to_basis, on_nuisance, offset)
+    cells = [
+        Cell({**cell.levels, **dict(zip(free, chosen, strict=True))}, cell.values)
+        for chosen in product(*(range(len(factors[name].levels)) for name in free))
+    ]
+    matrix, sides = np.transpose(list(map(grid.row, cells))), []
+    known = model.can_estimate(matrix)
+    for side, other in zip(model.sides, others, strict=True):
+        own = np.transpose([other.row(grid.cell_in(other, each)) for each in cells])
+        known &= side.design.can_estimate(own)
+        sides.append((side.design.to_basis @ side.columns).T @ own)
+    return _Mean(model.in_basis(matrix).T, sides, grid.offset(cell) if known.all() else math.nan)
 
 
 class _OnProfile(NamedTuple):
@@ -115,6 +123,10 @@ class _Pulled:
 
 class WithZeros(Estimands):
     is_linear = False
+    no_factor = (
+        "A ratio of means with their extra zeros has no Bayes factor, since no simpler model makes "
+        "it 1. Each part of the model has its own in the fit."
+    )
 
     def __init__(
         self,
@@ -127,41 +139,34 @@ class WithZeros(Estimands):
         super().__init__(
             fitted, [{n: grid.sum(own) for n, own in f.items()} for f in families], printing
         )
-        mean = partial(
-            _mean, fitted.model, grid, ReferenceGrid(fitted.model, _inflation(fitted.model))
-        )
+        others = [ReferenceGrid(fitted.model, side) for side in fitted.model.sides]
+        mean = partial(_mean, fitted.model, grid, others)
         means = {name: [(w, mean(cell)) for w, cell in sums[name]] for name in self.contrasts}
         self._means = {
             name: own for name, own in means.items() if all(_is_known(m) for _, m in own)
         }
         self.contrasts = {name: self.contrasts[name] for name in self._means}
 
-    def _value(self, name: str, coefficients: Array, nuisance: Array) -> Array:
-        total = np.zeros(coefficients.shape[:-1])
-        for weight, mean in self._means[name]:
-            logs = mean.logs(coefficients, nuisance)
-            total += weight * (logsumexp(logs, -1) - math.log(logs.shape[-1]) + mean.offset)
-        return total
+    def values(self, name: str, points: Points) -> Array:
+        model, (coefficients, _, nuisances) = self.fitted.model, points
+        parts = self._means[name]
+        return sum(w * x.at(model, coefficients @ x.rows.T, nuisances) for w, x in parts)  # type: ignore[return-value]
 
     def _at(self, name: str, point: Estimate) -> float:
-        return float(self._value(name, point.coefficients, point.nuisance))
+        one = Points(point.coefficients[None], point.factor[None], point.nuisance[None])
+        return float(self.values(name, one)[0])
 
-    def _tangent(self, name: str, point: Estimate) -> Contrast:
-        coefficients, nuisance = 0 * point.coefficients, 0 * point.nuisance
-        for weight, mean in self._means[name]:
-            shares = weight * softmax(mean.logs(point.coefficients, point.nuisance))
-            inflated = expit(mean.zeros @ point.nuisance)
-            coefficients += shares @ mean.counts
-            # Where no zeros are extra, their coefficient is infinite and has no bearing.
-            nuisance -= (shares * np.where(inflated < 1e-6, 0, inflated)) @ mean.zeros
-        return Contrast(coefficients, nuisance)
+    def tangent(self, name: str, point: Estimate) -> Contrast:
+        weights, means = zip(*self._means[name], strict=True)
+        parts = [each.slopes(self.fitted.model, point)[:2] for each in means]
+        return Contrast(*(np.array(weights) @ own for own in zip(*parts, strict=True)))
 
     def _peaks(self, name: str) -> tuple[Callable[[float], _OnProfile], float, float]:
         """By target; and the estimate, with a rough standard error."""
         surface = self.fitted.profiles.surface
 
         def function(point: Estimate) -> tuple[float, Contrast]:
-            return self._at(name, point), self._tangent(name, point)
+            return self._at(name, point), self.tangent(name, point)
 
         start, tangent = function(self.fitted.maximum)
         direction = surface.coordinates.direction(tangent)[0]
@@ -209,7 +214,7 @@ class WithZeros(Estimands):
         assert isinstance(tests, RatioTests)
         if not best.converged:
             return ConfidenceRow()
-        tangent, value = self._tangent(name, best), self._at(name, best)
+        tangent, value = self.tangent(name, best), self._at(name, best)
         is_free = self.fitted.fits.separation.frees(tangent)
         error = math.nan if is_free else math.sqrt(tests.variance(tangent))
         ends = self._interval(name, self._reference(name).critical(level) / 2)
@@ -222,9 +227,6 @@ class WithZeros(Estimands):
     def support(self, name: str) -> SupportRow:
         ends = self._interval(name, chi_square_drop(self.fitted.settings.level))
         return SupportRow(self._at(name, self.fitted.maximum), *ends)
-
-    def values(self, name: str, points: Points) -> Array:
-        return self._value(name, points.coefficients, points.nuisances)
 
 
 def _is_known(mean: _Mean) -> bool:

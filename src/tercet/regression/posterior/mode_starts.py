@@ -262,7 +262,7 @@ def in_other_effects(target: Target, place: Start, trough: float, widened: float
     u, eta = spherical_mode(problem, scales, place.beta), place.beta @ problem.design
     add_effects(pattern, effects_from(pattern, factor, u), eta)
     residuals, total = (problem.rows.y - problem.offset - eta) / sigma, 0.0
-    for slopes, levels in zip(factor.T @ pattern.z / sigma, pattern.place, strict=True):
+    for slopes, levels in zip(pattern.loadings(factor) / sigma, pattern.place, strict=True):
         if pattern.prior.anchor[levels].all():  # Effects that depend on others cannot move singly.
             line = _Line(residuals, slopes * widened, levels, u / widened, 1 / inverse_df)
             total += float(np.logaddexp(0, line.odds(trough)).sum())

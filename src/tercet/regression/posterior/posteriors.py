@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +13,12 @@ from tercet.design.terms import Term
 from tercet.errors import InputError
 from tercet.inference.precision import UNKNOWN, Evidence
 from tercet.progress import announce
-from tercet.regression.likelihood.fits import Fits
+from tercet.regression.likelihood.fits import Fits, Terms
 from tercet.regression.likelihood.generalised import GeneralisedProblem
 from tercet.regression.likelihood.partial import PartialProblem
 from tercet.regression.likelihood.problem import Estimate
 from tercet.regression.likelihood.separation import find_separation
-from tercet.regression.model.coefficient_priors import CoefficientPriors
+from tercet.regression.model.coefficient_priors import CoefficientPriors, for_each_predictor
 from tercet.regression.model.priors import prior_tables
 from tercet.regression.posterior.posterior import Posterior, evidence
 
@@ -60,7 +61,8 @@ class Posteriors:
         return self._candidate(terms) if terms or self.model.sides else self._unscaled.empty
 
     def _candidate(self, terms: Sequence[Term]) -> Candidate:
-        model, coordinates = self.model, self.priors.coordinates(terms)
+        model = self.model
+        coordinates = for_each_predictor(self.priors.coordinates(terms), model.family)
         flat = [block.flat for block in coordinates.blocks]
         improper = {block.name for block in coordinates.blocks if block.flat}
         sizes = [block.size for block in coordinates.blocks]
@@ -102,11 +104,11 @@ class Posteriors:
 
     def term_factors(self) -> dict[str, Evidence | None]:
         """Type II Bayes factors; None for a term that the others make redundant."""
-        pairs = {term.name: self.model.design.type_two(term) for term in self.model.terms}
+        pairs = {term.name: self.model.design.type_two(term) for term in self.model.lines}
         keys = {
             name: [tuple(t.name for t in terms) for terms in pair] for name, pair in pairs.items()
         }
-        made = {tuple(pairs): self.whole}
+        made = {tuple(term.name for term in self.model.terms): self.whole}
         factors: dict[str, Evidence | None] = {}
         for number, (name, pair) in enumerate(pairs.items(), 1):
             announce(f"Bayes factor for {name} ({number} of {len(pairs)})")
@@ -118,13 +120,19 @@ class Posteriors:
             factors[name] = None if redundant else bayes_factor(larger, smaller)
             # Each holds a copy of the design, so keep only those that are needed again.
             made = {key: made[key] for later in keys.values() for key in later if key in made}
-        for name, both in self.fits.model_pairs.items():
+        shared = {(self.fits, tuple(term.name for term in self.model.terms)): self.whole}
+        for name, models in self.fits.model_pairs.items():
             announce(f"Bayes factor for {name}")
-            larger, smaller = (
-                self.whole if fits is self.fits else Posteriors(fits, self.scale).whole
-                for fits in both
+            larger, smaller = (self._of(*part, shared) for part in models.parts)
+            first, second = models.larger.model, models.smaller.model
+            alike = (
+                first.covariances == second.covariances and first.scale_count == second.scale_count
             )
-            alike = both[0].model.covariances == both[1].model.covariances
-            redundant = alike and both[0].model.scale_count == both[1].model.scale_count
+            redundant = alike and larger.columns.shape == smaller.columns.shape
             factors[name] = None if redundant else bayes_factor(larger, smaller)
-        return factors
+        return {name: factors[name] for name in self.model.term_names}
+
+    def _of(self, fits: Fits, terms: Terms, made: dict[Any, Candidate]) -> Candidate:
+        if (key := (fits, tuple(term.name for term in terms))) not in made:
+            made[key] = Posteriors(fits, self.scale).with_terms(terms)
+        return made[key]

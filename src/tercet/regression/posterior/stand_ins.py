@@ -116,7 +116,8 @@ def with_pseudo_data(
     weights = problem.rows.positive(weights)
     design, away = problem.design, eta - problem.offset - origin @ problem.design
     products = cross_products(problem.pattern, design, weights, scores + weights * away)
-    if not (problem.is_sum or len(problem.block_of)):  # The weights alone overstate the curvature.
+    # The weights of a partial likelihood overstate its curvature.
+    if problem.family.partial and not len(problem.block_of):
         information = problem.family.information(problem.rows, design, eta, np.zeros(1))
         pull = design @ scores + information @ np.linalg.solve(design @ design.T, design @ away)
         products.xx[:-1, :-1], products.xx[-1, :-1], products.xx[:-1, -1] = information, pull, pull

@@ -50,7 +50,7 @@ class Transitions:
 
     def workspace(self, position: Array | None = None) -> hamiltonian.Work:
         model, head = self.model, self.target.size
-        effects, size = len(model.pattern.z), len(model.guess.origin)
+        effects, size = len(model.pattern.block), len(model.guess.origin)
         state = np.zeros((5, head + self.effects))
         if position is not None:
             state[hamiltonian.POSITION] = position

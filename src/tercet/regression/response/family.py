@@ -90,6 +90,13 @@ class Family:
 
     continuous: ClassVar[bool] = False
     inflatable: ClassVar[bool] = False  # Whether it is for counts, which may have extra zeros.
+    truncated: ClassVar[bool] = False  # Whether it is for counts that cannot be zero.
+    atoms: ClassVar[tuple[float, ...]] = ()  # Values that a measurement can have exactly.
+    ordered: ClassVar[bool] = False  # Whether thresholds take the place of its intercept.
+    bends_mean: ClassVar[bool] = False  # Whether its mean is not the inverse link of a line in eta.
+    # How many sets of coefficients it has, and what each adds to each of the layers of `Rows`.
+    predictors: ClassVar[int] = 1
+    layers: ClassVar[Array] = np.ones((1, 1))
     categorical: ClassVar[bool] = False  # Whether its data may give only the signs of eta.
     normal: ClassVar[bool] = False  # Whether the link of the response itself is normal.
     quasi: ClassVar[bool] = False  # Whether it has a mean and a variance, but no likelihood.
@@ -123,10 +130,24 @@ class Family:
         """Whether its squared `working` residuals estimate its variance well."""
         return self.quasi or (self.continuous and not self.takes_censoring)
 
+    @property
+    def counted(self) -> bool:
+        """Whether the response is whole numbers."""
+        return not (self.continuous or self.atoms or self.partial)
+
+    @property
+    def least_variance(self) -> float:
+        """A row with less is fitted exactly, as under separation."""
+        return 1e-9 if self.counted else 0.0
+
     # The response.
 
     def read(self, source: Source) -> Response:
         raise NotImplementedError
+
+    def suited_to(self, response: Response) -> "Family":
+        """With any constants that it takes from the data, and keeps for simulated data."""
+        return self
 
     def parameters(self, response: Response) -> tuple[Parameter, ...]:
         """Those of its own, besides the dispersion."""
@@ -139,6 +160,10 @@ class Family:
     def smoothed(self, response: Response) -> Array:
         """A first guess at each row's mean, which the link can take."""
         raise NotImplementedError
+
+    def first_guess(self, response: Response) -> Array:
+        """At eta."""
+        return self.link.forward(self.smoothed(response))
 
     def rough_dispersion(self, response: Response, spread: float) -> float:
         """`spread` is the SD of the least-squares residuals on the link scale."""
@@ -181,8 +206,12 @@ class Family:
         raise NotImplementedError
 
     def below(self, y: Array, given: Given) -> Array:
-        """Of a measurement. It is less than `at_most` where that is censored."""
-        return self.at_most(y, given)
+        """Of a measurement. It is less than `at_most` at an atom, or where that is censored."""
+        return self.at_most(np.where(np.isin(y, self.atoms), np.nextafter(y, -1), y), given)
+
+    def from_uniform(self, shares: Array, given: Given) -> Array:
+        """Draws that change little when the parameters do."""
+        return self.quantile(shares, given)
 
     def quantile(self, shares: Array, given: Given) -> Array:
         """The least y with `at_most` reaching each share. This search serves for whole numbers."""
@@ -213,12 +242,18 @@ class Family:
     def working(self, y: Array, given: Given) -> tuple[Array, Array]:
         """Residuals on the link scale, and their precisions, as in weighted least squares."""
         errors = self.observed(y, given.size) - self.mean(given)
-        return self.linearised(errors, self.variance(given), self.link.slope(given.eta))
+        return self.linearised(errors, self.variance(given), self.mean_slope(given))
+
+    def mean_slope(self, given: Given) -> Array:
+        """In eta."""
+        if not self.bends_mean:
+            return self.link.slope(given.eta)
+        up, down = (self.mean(replace(given, eta=given.eta + step)) for step in (1e-4, -1e-4))
+        return (up - down) / 2e-4
 
     def linearised(self, errors: Array, variance: Array, slope: Array) -> tuple[Array, Array]:
         slope = np.maximum(slope, 1e-150)
-        # A separated row is fitted exactly, and says nothing.
-        usable = variance > (0 if self.continuous else 1e-9)
+        usable = variance > self.least_variance
         return np.where(usable, errors / slope, 0), np.where(usable, slope**2 / variance, 1e-12)
 
     # For the engines.
@@ -234,7 +269,7 @@ class Family:
             dispersion,
             zeros,
             own,
-            log_concave=self.log_concave and not len(zeros),
+            log_concave=self.log_concave and (self.truncated or not len(zeros)),
             heavy_tailed=self.heavy_tailed,
         )
 

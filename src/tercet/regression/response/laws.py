@@ -34,7 +34,7 @@ class RowLaws:
 
     def at_most(self, y: Array) -> Array:
         """The distribution function."""
-        if self.family.continuous or self.family.partial:
+        if not self.family.counted:
             return self.family.at_most(y, self.given)
         share = self.family.at_most(np.maximum(y, 0), self.given)
         if self.log_odds is not None:
@@ -42,7 +42,7 @@ class RowLaws:
         return np.where(y < 0, 0.0, share)
 
     def below(self, y: Array) -> Array:
-        if self.family.continuous or self.family.partial:
+        if not self.family.counted:
             return self.family.below(y, self.given)
         return self.at_most(y - 1)
 
@@ -54,10 +54,16 @@ class RowLaws:
         either = np.where(y == 0, np.logaddexp(self.log_odds, value), value)
         return either - np.logaddexp(0, self.log_odds)
 
+    def _past_zeros(self, shares: Array) -> Array:
+        if self.log_odds is None:
+            return shares
+        return np.maximum(1 - (1 - shares) / expit(-self.log_odds), 0.0)
+
     def quantile(self, shares: Array) -> Array:
-        if self.log_odds is not None:
-            shares = np.maximum(1 - (1 - shares) / expit(-self.log_odds), 0.0)
-        return self.family.quantile(shares, self.given)
+        return self.family.quantile(self._past_zeros(shares), self.given)
+
+    def from_uniform(self, shares: Array) -> Array:
+        return self.family.from_uniform(self._past_zeros(shares), self.given)
 
     def draw(self, rng: np.random.Generator) -> Array:
         values = self.family.draw(self.given, rng)
@@ -72,4 +78,4 @@ class RowLaws:
             return family.working(y, given)
         mean, kept = family.mean(given), expit(-self.log_odds)
         variance = kept * (family.variance(given) + (1 - kept) * mean**2)
-        return family.linearised(y - kept * mean, variance, kept * family.link.slope(given.eta))
+        return family.linearised(y - kept * mean, variance, kept * family.mean_slope(given))

@@ -121,15 +121,29 @@ def each_dispersed(row: Kernel, batch: Batch, given: tuple[float, ...]) -> float
 
 
 @formula
-def _inflated(count: Found, y: float, log_odds: float) -> Found:
-    """A count that is replaced by zero with these log odds."""
+def truncated(count: Found, zero: Found, y: float) -> Found:
+    """A count given that it is not zero, from the formula's results for it and for a zero."""
+    rest = max(-expm1(zero[0]), 1e-300)
+    odds = (1.0 - rest) / rest
+    pull = odds * zero[1]
+    weight = count[2] + odds * zero[2] - pull * (zero[1] + pull)
+    return (count[0] - log(rest), count[1] + pull, weight) if y > 0 else (-1e100, 0.0, 0.0)
+
+
+@formula
+def _inflated(count: Found, y: float, log_odds: float) -> tuple[Found, Found]:
+    """A count that is replaced by zero with these log odds.
+
+    The second part has their score and information, and the information that they share with eta.
+    """
     value, score, weight = count
-    kept = logit(0.0, 1.0, log_odds)[0]
+    kept, minus_extra, either = logit(0.0, 1.0, log_odds)
     # Of a zero: the log of the share that is extra, and minus the share that is the count's own.
     log_extra, minus_own, spread = logit(0.0, 1.0, value - log_odds)
     own, spread = (1.0, 0.0) if y > 0 else (-minus_own, spread)
     value = value if y > 0 else log_odds - log_extra
-    return kept + value, own * score, own * weight - spread * score * score
+    of_odds = 1.0 - own + minus_extra, either - spread, spread * score
+    return (kept + value, own * score, own * weight - spread * score * score), of_odds
 
 
 @spliced
@@ -143,16 +157,40 @@ def _combine(given: Predicted, columns: range, first: int, size: int, out: Array
             out[i] += coefficient * column[i]
 
 
-@routine
-def predicted_rows(given: Predicted) -> float:
-    """Any family's loop, with a dispersion for each row before it and extra zeros after it."""
-    batch = given.batch
+@spliced
+def _dispersed_rows(given: Predicted, batch: Batch) -> float:
     if given.of_dispersion:
         _combine(given, range(given.of_dispersion), 0, batch.size, batch.value)
         typical = batch.nuisance[0]
         for i in range(batch.size):
             batch.value[i] = typical * exp(batch.value[i])
-    total = call(given.loop, batch)
+    return call(given.loop, batch)
+
+
+@routine
+def two_part_rows(given: Predicted) -> float:
+    """As `predicted_rows`, in layers: eta, what groups add to the log odds, and their sum."""
+    size, parameters, wanted, varying, y, other, eta, nuisance, value, score, weight = given.batch
+    n, total = size // 3, 0.0
+    counts = Batch(n, parameters, wanted, varying, y, other, eta, nuisance, value, score, weight)
+    _dispersed_rows(given, counts)
+    columns = range(given.of_dispersion, given.of_dispersion + given.of_zeros)
+    _combine(given, columns, 0, n, moved(value, n))
+    for i in range(n):
+        count, log_odds = (value[i], score[i], weight[i]), value[n + i] + eta[n + i]
+        found, (slope, bend, shared) = _inflated(count, y[i], log_odds)
+        value[i], score[i], weight[i] = found[0], found[1], found[2] - shared
+        value[n + i], score[n + i], weight[n + i] = 0.0, slope, bend - shared
+        value[2 * n + i], score[2 * n + i], weight[2 * n + i] = 0.0, 0.0, shared
+        total += found[0]
+    return total
+
+
+@routine
+def predicted_rows(given: Predicted) -> float:
+    """Any family's loop, with a dispersion for each row before it and extra zeros after it."""
+    batch = given.batch
+    total = _dispersed_rows(given, batch)
     if not given.of_zeros:
         return total
     columns = range(given.of_dispersion, given.of_dispersion + given.of_zeros)
@@ -163,7 +201,7 @@ def predicted_rows(given: Predicted) -> float:
         weight = moved(batch.weight, first)
         _combine(given, columns, first, size, log_odds)
         for i in range(size):
-            found = _inflated((value[i], score[i], weight[i]), y[i], log_odds[i])
+            found = _inflated((value[i], score[i], weight[i]), y[i], log_odds[i])[0]
             value[i], score[i], weight[i] = found
             total += found[0]
     return total

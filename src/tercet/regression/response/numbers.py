@@ -20,7 +20,7 @@ class Measurements(Family):
         """Refuse any value outside the family's range."""
         if self.positive:
             what = f'In a {self.name} model "{source.name}" must be above zero'
-            others = "for measurements that can be zero, gaussian or student"
+            others = "for amounts that can be zero, tweedie"
             source.refuse(y <= 0, y, what, f"For counts use negbin; {others}.")
 
     def read(self, source: Source) -> Response:
@@ -68,6 +68,13 @@ class Counts(Family):
         return {"only zeros": response.y}
 
     def count_variance(self, mean: Array, dispersion: Array | float) -> Array:
+        raise NotImplementedError
+
+    def log_zero(self, given: Given) -> Array:
+        """The log chance of a zero. This and `above` keep their digits where nearly all are."""
+        raise NotImplementedError
+
+    def above(self, y: Array, given: Given) -> Array:
         raise NotImplementedError
 
     def variance(self, given: Given) -> Array:

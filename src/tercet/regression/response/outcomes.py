@@ -37,7 +37,8 @@ def _choose_success(source: Source, levels: tuple[str, ...]) -> int:
         shown = listing(map(quote, levels[:5]), total=len(levels))
         raise InputError(
             f'The response "{name}" has {len(levels):,} values ({shown}), but a binomial model '
-            f'needs two. Correct any stray value, or model one against the rest: I({name} == "'
+            f'needs two. Correct any stray value, use the family "multinomial" or "ordinal", or '
+            f'model one against the rest: I({name} == "'
             f'{levels[-1][:30]}").'
         )
     if success is not None:

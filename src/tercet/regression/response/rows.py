@@ -7,7 +7,14 @@ import numpy as np
 
 from tercet.arrays import Array, Indices
 from tercet.numerics.compiled import Kernel, address_of, call, inner, kernel, pointer
-from tercet.regression.response.loops import BLOCK, Batch, Predicted, Tally, predicted_rows
+from tercet.regression.response.loops import (
+    BLOCK,
+    Batch,
+    Predicted,
+    Tally,
+    predicted_rows,
+    two_part_rows,
+)
 
 
 class Compiled(NamedTuple):
@@ -21,6 +28,7 @@ class Compiled(NamedTuple):
     normaliser: Kernel | None = None  # The part that holds parameters, but not eta.
     keys: Array | None = None  # All that the normaliser needs of each row.
     repeats: Array | None = None  # How many times each row counts, if not once.
+    predictors: int = 1  # As in `Rows`.
 
 
 class Tallies(NamedTuple):
@@ -32,7 +40,12 @@ class Tallies(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """A response that is not Gaussian. Code is called by address, and compiled only if in use."""
+    """A response that is not Gaussian. Code is called by address, and compiled only if in use.
+
+    Where an observation has m `predictors`, the engines see m(m + 1)/2 layers of rows: first the
+    predictors, which alone are read and have scores, and then a sum or difference of each pair.
+    Their weights are then enough to give the whole m × m information.
+    """
 
     y: Array
     other: Array
@@ -46,6 +59,7 @@ class Rows(NamedTuple):
     cost: float
     log_concave: bool
     heavy_tailed: bool
+    predictors: int
 
     @property
     def inflation(self) -> Array:
@@ -115,8 +129,16 @@ def make_rows(compiled: Compiled, dispersion: Array, zeros: Array, own: int, **t
         loop=address_of(compiled.loop),
         wrapper=address_of(predicted_rows) if len(columns) else 0,
         cost=compiled.cost + (2.0 if len(dispersion) else 0.0) + (4.3 if len(zeros) else 0.0),
+        predictors=compiled.predictors,
         **traits,
     )
+
+
+def in_two_parts(rows: Rows) -> Rows:
+    """With a second predictor, which is added to the log odds of their extra zeros."""
+    y, other, columns = (np.tile(each, 3) for each in rows[:3])
+    wrapper = address_of(two_part_rows)
+    return rows._replace(y=y, other=other, columns=columns, wrapper=wrapper, predictors=2)
 
 
 def stacked(rows: Rows, responses: Compiled) -> Rows:
@@ -138,7 +160,8 @@ def one_of_stack(stack: Rows, number: int) -> Rows:
     width = len(stack.other) * size // len(stack.y)
     y, other = stack.y[number * size :][:size], stack.other[number * width :][:width]
     columns, of_dispersion, parameters, constant = stack[2:6]
-    code, shape = (stack.loop, stack.wrapper, stack.cost), (stack.log_concave, stack.heavy_tailed)
+    code = stack.loop, stack.wrapper, stack.cost
+    shape = stack.log_concave, stack.heavy_tailed, stack.predictors
     fields = y, other, columns, of_dispersion, parameters, constant, tallies
     return Rows(*(fields + code + shape))
 
@@ -147,7 +170,7 @@ def no_rows() -> Rows:
     """For kernels that serve a Gaussian response too, and then read none."""
     none, table = np.empty(0), np.empty((0, 0))
     tallies = Tallies(0, np.zeros(1, np.int64), table, none, none)
-    return Rows(none, none, table, 0, 1, 0.0, tallies, 0, 0, 0.0, True, False)
+    return Rows(none, none, table, 0, 1, 0.0, tallies, 0, 0, 0.0, True, False, 1)
 
 
 @kernel

@@ -6,9 +6,11 @@ import numpy as np
 
 from tercet.arrays import Array, Indices
 from tercet.numerics.compiled import inner, kernel
-from tercet.numerics.dense import lapack_factorise
-from tercet.regression.sparse.dependence import log_volume
+from tercet.numerics.dense import dot, lapack_factorise
+from tercet.regression.sparse.dependence import filled_values, log_volume
 from tercet.regression.sparse.pattern import Pattern
+
+CHUNK = 128  # Rows at a time, so that all their entries stay in the cache.
 
 
 @inner
@@ -53,9 +55,11 @@ def pull_to_prior(pattern: Pattern, u: Array, gradient: Array) -> float:
         for k in range(len(members)):
             gradient[members[k]] -= coefficients[k] * score
         total += score * score
-    for entry in range(len(prior.known.values)):
+    constant, filled = prior.known.values, filled_values(prior.known, prior.dependence)
+    for entry in range(len(prior.known_slot)):
         i, j = prior.known.members[0, entry], prior.known.members[1, entry]
-        value = prior.known.values[entry] * (0.5 if i == j else 1.0)
+        value = constant[entry] if entry < len(constant) else filled[entry - len(constant)]
+        value *= 0.5 if i == j else 1.0
         gradient[i] -= value * u[j]
         gradient[j] -= value * u[i]
         total += 2 * value * u[i] * u[j]
@@ -67,8 +71,13 @@ def add_effects(pattern: Pattern, effects: Array, eta: Array) -> None:
     """eta += Zb"""
     for a in range(len(pattern.z)):
         z, place = pattern.z[a], pattern.place[a]
-        for i in range(len(eta)):
-            eta[i] += z[i] * effects[place[i]]
+        if pattern.entry[a, 3] >= 0:
+            effect = effects[pattern.entry[a, 3]]
+            for i in range(len(eta)):
+                eta[i] += z[i] * effect
+        else:
+            for i in range(len(eta)):
+                eta[i] += z[i] * effects[place[i]]
 
 
 @kernel
@@ -77,21 +86,32 @@ def sum_by_effect(pattern: Pattern, values: Array, out: Array) -> None:
     fill(out, 0.0)
     for a in range(len(pattern.z)):
         z, place = pattern.z[a], pattern.place[a]
-        for i in range(len(values)):
-            out[place[i]] += z[i] * values[i]
+        if pattern.entry[a, 3] >= 0:
+            out[pattern.entry[a, 3]] += dot(values, z)
+        else:
+            for i in range(len(values)):
+                out[place[i]] += z[i] * values[i]
 
 
 @kernel
 def cell_products(pattern: Pattern, weights: Array, out: Array) -> None:
-    """Z'WZ within each cell: pairs of effects × cells."""
-    pair = 0
-    for a in range(len(pattern.z)):
-        for b in range(a + 1):
-            sums, left, right = out[pair], pattern.z[a], pattern.z[b]
-            fill(sums, 0.0)
-            for i in range(len(weights)):
-                sums[pattern.cell[i]] += weights[i] * left[i] * right[i]
-            pair += 1
+    """Z'WZ within each cell: pairs of entries × cells."""
+    for sums in out:
+        fill(sums, 0.0)
+    for first in range(0, len(weights), 8 * CHUNK):
+        own, cell, pair = weights[first : first + 8 * CHUNK], pattern.cell[first:], 0
+        for a in range(len(pattern.z)):
+            for b in range(a + 1):
+                sums, left, right = out[pair], pattern.z[a][first:], pattern.z[b][first:]
+                if len(sums) == 1:
+                    total = 0.0
+                    for i in range(len(own)):
+                        total += own[i] * left[i] * right[i]
+                    sums[0] += total
+                else:
+                    for i in range(len(own)):
+                        sums[cell[i]] += own[i] * left[i] * right[i]
+                pair += 1
 
 
 @inner
@@ -105,15 +125,17 @@ def _assemble(pattern: Pattern, products: Array, factor: Array, values: Array) -
         for a in range(len(coefficients)):
             for b in range(a + 1):
                 values[slots[a * (a + 1) // 2 + b]] += coefficients[a] * coefficients[b]
-    for entry in range(len(pattern.prior.known_slot)):
-        values[pattern.prior.known_slot[entry]] += pattern.prior.known.values[entry]
-    block = pattern.block
-    for a in range(len(factor)):
+    known, at = pattern.prior.known, pattern.prior.known_slot
+    filled, count = filled_values(known, pattern.prior.dependence), len(known.values)
+    for k in range(len(at)):
+        values[at[k]] += known.values[k] if k < count else filled[k - count]
+    entry = pattern.entry
+    for a in range(len(entry)):
         for b in range(a + 1):
             slot = pattern.slot[a * (a + 1) // 2 + b]
-            for c in range(block[a, 0], block[a, 0] + block[a, 1]):
-                for d in range(block[b, 0], block[b, 0] + block[b, 1]):
-                    scale = factor[c, a] * factor[d, b]
+            for c in range(entry[a, 1], entry[a, 1] + entry[a, 2]):
+                for d in range(entry[b, 1], entry[b, 1] + entry[b, 2]):
+                    scale = factor[entry[c, 0], entry[a, 0]] * factor[entry[d, 0], entry[b, 0]]
                     if scale != 0:
                         sums = products[max(c, d) * (max(c, d) + 1) // 2 + min(c, d)]
                         for cell in range(len(slot)):
@@ -149,7 +171,8 @@ def factorise_effects(
     if dense and not lapack_factorise(values[begin[pattern.dense_from] :], dense, arguments, False):
         return math.nan
     log_determinant = log_volume(pattern.prior.dependence) + pattern.prior.known.log_volume
-    product = 1.0
+    filled, product = filled_values(pattern.prior.known, pattern.prior.dependence), 1.0
+    log_determinant += filled[-1] if len(filled) else 0.0
     for j in range(size):  # A log for each pivot would be the main cost.
         product *= values[begin[j]]
         if not 1e-100 < product < 1e100:
@@ -228,7 +251,31 @@ def invert_on_pattern(pattern: Pattern, values: Array, work: Array, arguments: I
         column[0] = total / pivot**2
 
 
+def room_for_variances(pattern: Pattern) -> Array:
+    return np.empty((2, len(pattern.z), CHUNK))
+
+
 @inner
+def _pull(pattern: Pattern, inverse: Array, first: int, size: int, small: Array) -> None:
+    """From z̃ in the first half of `small`, write (LL')⁻¹z̃ in the second."""
+    cell, pair = pattern.cell[first:], 0
+    for a in range(len(pattern.z)):
+        fill(small[1, a], 0.0)
+        for b in range(a + 1):
+            slot = pattern.slot[pair]
+            for side in range(2 if b < a else 1):
+                source, target = small[0, a if side else b], small[1, b if side else a]
+                if len(slot) == 1:
+                    entry = inverse[slot[0]]
+                    for i in range(size):
+                        target[i] += entry * source[i]
+                else:
+                    for i in range(size):
+                        target[i] += inverse[slot[cell[i]]] * source[i]
+            pair += 1
+
+
+@kernel
 def predictor_variances(
     pattern: Pattern,
     inverse: Array,
@@ -239,23 +286,40 @@ def predictor_variances(
     in_factor: Array,
 ) -> None:
     """With z̃ = Λ'z, write each row's z̃'(LL')⁻¹z̃, and the derivative of -log|L| in Λ."""
-    scaled, pulled, effects = small[0], small[1], len(transposed)
-    for a in range(effects):
-        fill(in_factor[a], 0.0)
-    for i in range(len(variances)):
-        for a in range(effects):
-            scaled[a] = pulled[a] = 0.0
-            for c in range(effects):
-                scaled[a] += transposed[a, c] * pattern.z[c, i]
-        pair, variance = 0, 0.0
-        for a in range(effects):
-            for b in range(a + 1):
-                entry = inverse[pattern.slot[pair, pattern.cell[i]]]
-                pulled[a] += entry * scaled[b]
-                pulled[b] += entry * scaled[a] if b < a else 0.0
-                pair += 1
-        for a in range(effects):
-            variance += scaled[a] * pulled[a]
-            for c in range(effects):
-                in_factor[c, a] -= weights[i] * pattern.z[c, i] * pulled[a]
-        variances[i] = variance
+    entry = pattern.entry
+    for row in in_factor:
+        fill(row, 0.0)
+    for first in range(0, len(variances), CHUNK):
+        found, own = variances[first : first + CHUNK], weights[first:]
+        for a in range(len(entry)):
+            fill(small[0, a], 0.0)
+            for c in range(entry[a, 1], entry[a, 1] + entry[a, 2]):
+                scale, z = transposed[entry[a, 0], entry[c, 0]], pattern.z[c][first:]
+                for i in range(len(found)):
+                    small[0, a, i] += scale * z[i]
+        _pull(pattern, inverse, first, len(found), small)
+        fill(found, 0.0)
+        for a in range(len(entry)):
+            scaled, pulled = small[0, a], small[1, a]
+            for i in range(len(found)):
+                found[i] += scaled[i] * pulled[i]
+            for c in range(entry[a, 1], entry[a, 1] + entry[a, 2]):
+                total, z = 0.0, pattern.z[c][first:]
+                for i in range(len(found)):
+                    total += own[i] * z[i] * pulled[i]
+                in_factor[entry[c, 0], entry[a, 0]] -= total
+
+
+@kernel
+def add_factor_slopes(pattern: Pattern, scores: Array, u: Array, in_factor: Array) -> None:
+    """Add the derivative of scores'ZΛu in Λ."""
+    entry = pattern.entry
+    for a in range(len(entry)):
+        for c in range(entry[a, 1], entry[a, 1] + entry[a, 2]):
+            total, z, place = 0.0, pattern.z[c], pattern.place[a]
+            if entry[a, 3] >= 0:
+                total = dot(scores, z) * u[entry[a, 3]]
+            else:
+                for i in range(len(scores)):
+                    total += z[i] * scores[i] * u[place[i]]
+            in_factor[entry[c, 0], entry[a, 0]] += total

@@ -12,7 +12,17 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from tercet.arrays import Array, Indices
-from tercet.numerics.compiled import Kernel, address_of, call, inner, kernel, pointer
+from tercet.numerics.compiled import (
+    Kernel,
+    address_of,
+    as_matrix,
+    call,
+    inner,
+    kernel,
+    moved,
+    pointer,
+    spliced,
+)
 
 _NO_FILLS = np.empty((0, 5), np.int64)
 
@@ -59,11 +69,16 @@ class Dependence(NamedTuple):
 
 
 class Known(NamedTuple):
-    """Values with a constant, dense precision matrix. Several are joined entry by entry."""
+    """Values with a dense precision matrix. Several are joined entry by entry.
+
+    One may depend on parameters. A `Dependence` without nodes then has a routine write its entries
+    and their log volume, one after another, into the table.
+    """
 
     members: Indices  # 2 × the entries of its lower triangle: their rows, and their columns.
-    values: Array
-    log_volume: float  # Minus half the log of its determinant.
+    values: Array  # Of the first entries, which are constant.
+    log_volume: float  # Minus half the log of their determinant.
+    first_kind: int = -1  # The row of the table at which any others begin.
 
     @classmethod
     def of(cls, axes: Array, variances: Array) -> "Known":
@@ -73,10 +88,29 @@ class Known(NamedTuple):
         return cls(members, values, float(np.log(variances).sum() / 2))
 
     @classmethod
-    def joined(cls, parts: Sequence["Known"]) -> "Known":
+    def joined(cls, parts: Sequence["Known"], dependence: Dependence) -> "Known":
+        parts = sorted(parts, key=lambda part: not len(part.values))
         members = np.hstack([np.empty((2, 0), np.int32), *(each.members for each in parts)])
         values = np.concatenate([np.empty(0), *(each.values for each in parts)])
-        return cls(members, values, float(sum(each.log_volume for each in parts)))
+        unread = np.setdiff1d(dependence.fills[:, 3], dependence.kind)
+        first_kind = int(unread[0]) if len(values) < members.shape[1] else -1
+        return cls(members, values, float(sum(each.log_volume for each in parts)), first_kind)
+
+
+def filled_densely(routine: Kernel, size: int, constants: Array) -> tuple[Dependence, Known]:
+    """The routine has room for a whole matrix of this size."""
+    fills, none = np.array([[address_of(routine), 0, 0, 0, size**2]]), np.empty((0, 1), np.int64)
+    dependence = Dependence(none, none[:, 0], np.zeros((size**2, 1)), fills, constants.ravel())
+    columns, rows = np.triu_indices(size)
+    return dependence, Known(np.array([rows, columns], np.int32), np.empty(0), 0.0)
+
+
+@spliced
+def filled_values(known: Known, dependence: Dependence) -> Array:
+    """Those after the constant ones, and then their log volume."""
+    count = known.members.shape[1] - len(known.values)
+    start = moved(pointer(dependence.table), known.first_kind * dependence.table.shape[1])
+    return as_matrix(start, 1, count + 1 if count else 0, 0.0)[0]
 
 
 def sparsest_order(dependence: Dependence) -> Indices:

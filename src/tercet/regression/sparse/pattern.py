@@ -24,8 +24,19 @@ class Effects(NamedTuple):
     columns: Array  # Effects × rows.
     dependence: Dependence | None = None  # Between the levels, for each effect alike.
     nodes: Indices | None = None  # Each level's, if not its own number. At -1 the effect is zero.
-    copy_of: int | None = None  # An earlier block, whose effects these are at other levels.
-    known: Known | None = None  # In place of a dependence.
+    known: Known | None = None  # In place of a dependence, unless that only fills its values.
+    # Further codes and columns, where a row takes the same effects at several different levels.
+    more: tuple[tuple[Indices, Array], ...] = ()
+
+    @property
+    def ways(self) -> tuple[tuple[Indices, Array], ...]:
+        return (self.codes, self.columns), *self.more
+
+
+def ways_in_order(terms: Sequence[Effects]) -> list[tuple[int, int]]:
+    """The number of a term and of one of its ways, as a pattern's entries have them."""
+    further = [(n, 1 + k) for n, term in enumerate(terms) for k in range(len(term.more))]
+    return [(n, 0) for n in range(len(terms))] + further
 
 
 class Precision(NamedTuple):
@@ -42,12 +53,16 @@ class Pattern(NamedTuple):
     """Group effects b = Λu, with u ~ N(0, P⁻¹) and Λ block diagonal, effects × effects.
 
     An effect is one column of one group term. A cell is a combination of levels that occurs.
+    Each effect has an entry in every row, and any further entries follow those of all the effects.
     """
 
-    z: Array  # Effects × rows: what each effect is multiplied by.
-    place: Indices  # Effects × rows: its position in u.
+    z: Array  # Entries × rows: what the effect is multiplied by.
+    place: Indices  # Entries × rows: its position in u.
     cell: Indices  # Each row's cell.
-    slot: Indices  # Pairs of effects (a ≥ b) × cells: the pair's position in the factor.
+    slot: Indices  # Pairs of entries (a ≥ b) × cells: the pair's position in the factor.
+    # A row per entry: its effect, the first entry and the size of its block, and its position in u
+    # if that is the same in all rows, or else -1.
+    entry: Indices
     # A row per effect: its block's first effect, size and levels, and the block's start in u.
     block: Indices
     # The factor by columns: column j is entries begin[j]:end[j], the diagonal first.
@@ -63,6 +78,11 @@ class Pattern(NamedTuple):
         if dependence is self.prior.dependence:
             return self
         return self._replace(prior=self.prior._replace(dependence=dependence))
+
+    def loadings(self, factor: Array) -> Array:
+        """Λ'z, by entry and row."""
+        effect, first = self.entry[:, :2].T
+        return (factor[np.ix_(effect, effect)] * np.equal.outer(first, first)).T @ self.z
 
 
 @kernel
@@ -108,8 +128,9 @@ def _find_slots(
 
 def _cells(codes: Sequence[Indices]) -> tuple[Indices, Indices]:
     """Each row's cell, and one row of each cell."""
-    finest, *others = sorted(codes, key=lambda code: -int(code.max()))
-    cell = finest.astype(np.int64)
+    varying = [code for code in codes if code.min() < code.max()] or codes[:1]
+    finest, *others = sorted(varying, key=lambda code: -int(code.max()))
+    cell = (np.cumsum(np.bincount(finest) > 0) - 1)[finest]
     example = np.empty(cell.max() + 1, np.int64)
     example[cell] = np.arange(len(cell))
     for code in others:
@@ -176,63 +197,76 @@ def _symbolic(high: Indices, low: Indices, size: int) -> tuple[Indices, Indices,
 
 def _without_effects(rows: int) -> Pattern:
     none, table = np.empty(0, np.uint32), np.empty((0, 0), np.uint32)
-    prior = Precision(np.empty(0), joined([]), table, Known.joined([]), none)
+    prior = Precision(np.empty(0), joined([]), table, Known.joined([], joined([])), none)
     blocks = np.empty((0, 4), np.int64)
     z, place = np.empty((0, rows)), np.empty((0, rows), np.uint32)
-    return Pattern(z, place, none, table, blocks, none, none, none, 0, prior)
+    return Pattern(z, place, none, table, blocks, blocks, none, none, none, 0, prior)
 
 
 def _stretches(terms: Sequence[Effects]) -> tuple[Indices, Indices]:
     """How many levels each term has in u, and where they start."""
-    fineness = np.array([term.codes.max() + 1.0 for term in terms])
+    fineness = np.array([1.0 + max(codes.max() for codes, _ in term.ways) for term in terms])
     levels = fineness.astype(np.int64)
     for number, term in enumerate(terms):
-        if term.copy_of is not None:
-            levels[number] = 0
-        elif prior := term.dependence or term.known:
-            levels[number], fineness[number] = prior.members.max() + 1, fineness[number] - 0.5
+        if prior := term.dependence or term.known:
+            levels[number] = (term.known or prior).members.max() + 1
+            fineness[number] -= 0.5
+        fineness[number] /= len(term.ways)
     lengths = levels * [len(term.columns) for term in terms]
     # Eliminating the finest grouping first gives nested groupings and trees no fill at all.
     order = np.argsort(-fineness, kind="stable")
     starts = np.empty_like(levels)
     starts[order] = np.cumsum(lengths[order]) - lengths[order]
-    originals = [n if term.copy_of is None else term.copy_of for n, term in enumerate(terms)]
-    return levels[originals], starts[originals]
+    return levels, starts
+
+
+def _placed(terms: Sequence[Effects], starts: Indices) -> tuple[Array, Indices, Indices]:
+    """A pattern's z, place and entry."""
+    firsts = np.cumsum([0, *(len(term.columns) for term in terms)])
+    columns, places, entries = [], [], list[tuple[int, int, int]]()
+    for number, way in ways_in_order(terms):
+        term = terms[number]
+        (codes, own), size = term.ways[way], len(term.columns)
+        nodes = codes if term.nodes is None else term.nodes[codes]
+        columns.append(own if term.nodes is None else np.where(nodes < 0, 0, own))
+        offsets = (starts[number] + np.arange(size, dtype=np.uint32)[:, None]).astype(np.uint32)
+        places.append(offsets + nodes.clip(0).astype(np.uint32) * np.uint32(size))
+        entries += [(firsts[number] + k, len(entries), size) for k in range(size)]
+    place = np.concatenate(places)
+    shared = [int(own[0]) if own.min() == own.max() else -1 for own in place]
+    return np.concatenate(columns), place, np.column_stack([entries, shared])
 
 
 def make_pattern(terms: Sequence[Effects], rows: int) -> Pattern:
     if not terms:
         return _without_effects(rows)
-    cell, example = _cells([term.codes for term in terms])
+    cell, example = _cells([codes for term in terms for codes, _ in term.ways])
     (levels, starts), sizes = _stretches(terms), np.array([len(term.columns) for term in terms])
     block = np.repeat(np.column_stack([np.cumsum(sizes) - sizes, sizes, levels, starts]), sizes, 0)
-    columns, places = [], []
-    for term, start, size in zip(terms, starts, sizes, strict=True):
-        nodes = term.codes.astype(np.int64) if term.nodes is None else term.nodes[term.codes]
-        columns.append(term.columns if term.nodes is None else np.where(nodes < 0, 0, term.columns))
-        places.append(start + nodes.clip(0) * size + np.arange(size)[:, None])
-    place, anchor = np.concatenate(places), np.ones(int((starts + levels * sizes).max()))
+    z, place, entry = _placed(terms, starts)
+    anchor = np.ones(int((starts + levels * sizes).max()))
     priors = [
         prior._replace(members=prior.members * len(term.columns) + int(start + k))
         for start, term in zip(starts, terms, strict=True)
-        if (prior := term.dependence or term.known)
+        for prior in filter(None, [term.dependence, term.known])
         for k in range(len(term.columns))
     ]
     dependence = joined([each for each in priors if isinstance(each, Dependence)])
-    known = Known.joined([each for each in priors if isinstance(each, Known)])
+    known = Known.joined([each for each in priors if isinstance(each, Known)], dependence)
     anchor[dependence.members[:, 0]] = anchor[known.members[0]] = 0
-    high, low = _entries(place[:, example], dependence, known)
+    high, low = _entries(place[:, example].astype(np.int64), dependence, known)
     begin, end, row, dense_from = _symbolic(high, low, len(anchor))
     slots = np.empty(len(high), np.uint32)
     _find_slots(high, low, begin, end, row, slots)
-    cuts = math.comb(len(place) + 1, 2) * len(example), len(slots) - len(known.values)
+    cuts = math.comb(len(place) + 1, 2) * len(example), len(slots) - known.members.shape[1]
     of_cells, of_nodes, of_known = np.split(slots, cuts)
     pairs = math.comb(dependence.members.shape[1] + 1, 2)
     return Pattern(
-        z=np.concatenate(columns),
-        place=place.astype(np.uint32),
+        z=z,
+        place=place,
         cell=cell.astype(np.uint32),
         slot=of_cells.reshape(-1, len(example)),
+        entry=entry.astype(np.int64),
         block=block.astype(np.int64),
         begin=begin,
         end=end,

@@ -21,7 +21,7 @@ NO_EXTRAS = np.empty(0)
 class Products(NamedTuple):
     """Weighted cross-products of Z and [X y]."""
 
-    zz: Array  # Pairs of effects × cells.
+    zz: Array  # Pairs of entries × cells.
     zx: Array  # Columns of [X y] × group effects.
     xx: Array
 
@@ -250,10 +250,9 @@ class ReductionSlopes:
 
 def group_leverage(at: Elimination, factor: Array, weights: Array) -> Array:
     """The diagonal of WZΛ(LL')⁻¹Λ'Z'. Effects that share a row always lie on the pattern of L."""
-    pattern, inverse = at.pattern, at.values.copy()
-    size = len(pattern.begin)
+    pattern, inverse, variances = at.pattern, at.values.copy(), np.empty(len(weights))
+    size, transposed = len(pattern.begin), np.ascontiguousarray(factor.T)
     _invert(pattern, inverse, np.empty((0, size)), np.empty(size), lapack_arguments())
-    z, variance = factor.T @ pattern.z, np.zeros(len(weights))
-    for slots, a, b in zip(pattern.slot, *np.tril_indices(len(z)), strict=True):
-        variance += (1 if a == b else 2) * z[a] * z[b] * inverse[slots][pattern.cell]
-    return weights * variance
+    room = algebra.room_for_variances(pattern), variances, np.empty_like(transposed)
+    algebra.predictor_variances(pattern, inverse, transposed, np.array(weights), *room)
+    return weights * variances

@@ -42,7 +42,7 @@ def _step_cost(fits: Fits) -> float:
         return (scales + 1) * (3 * problem.reduction.cost + rank**3 + 500) * max(scales / 5, 1)
     if model.response.categories and model.response.size.max() > 1:
         return math.inf  # A row of frequencies cannot be simulated.
-    if model.mixed and not problem.is_sum:
+    if model.predictors > 1 or (model.mixed and not problem.is_sum):
         return math.inf  # Its integral is not among the compiled ones.
     each = model.n * problem.rows.cost
     if model.mixed:

@@ -30,7 +30,7 @@ from tercet.results.rows import TestRow
 ENOUGH_LARGER, MOST_SIMULATIONS = 100, 999
 OUT_OF_REACH = 1e-6  # No simulated statistic is likely to pass one with so small a p.
 MOST_SIMULATED_ROWS, MOST_PROPAGATED_ROWS = 20_000, 1_000
-MOST_RELATIVES = 300
+MOST_RELATIVES, MOST_PLACES = 300, 150
 
 
 def _maximum(fits: Fits, response: Response, laplace: bool, thorough: bool) -> float:
@@ -70,7 +70,7 @@ def _response(fits: Fits, rng: np.random.Generator) -> Response:
     if model.gaussian:
         return model.response.recorded(simulated_response(fits, rng))
     laws = model.fitted_laws(simulated_predictor(fits, rng, at), at.nuisance)
-    return model.response.recorded(with_baseline(fits, laws, at).quantile(rng.random(model.n)))
+    return model.response.recorded(with_baseline(fits, laws, at).from_uniform(rng.random(model.n)))
 
 
 def _exceedances(small: Fits, large: Fits, statistic: float) -> Iterator[bool]:
@@ -98,6 +98,8 @@ def _is_simulated(small: Model, large: Fits) -> bool:
         return False
     if any(block.relates_levels and len(block.levels) > MOST_RELATIVES for block in model.blocks):
         return False
+    if model.frame.space and len(model.frame.rows) > MOST_PLACES:
+        return False
     levels = [len(block.term.grouping.levels) for block in model.blocks]
     # On a tree the limit is approached very slowly.
     on_tree = any(each.is_term for each in model.structures)
@@ -118,8 +120,8 @@ def _simulated_p(small: Fits, large: Fits, statistic: float, limit: float) -> fl
 
 
 def boundary_test(small: Fits, large: Fits) -> TestRow:
-    gain, scales = large.gain_over(small)
-    statistic, df = 2 * gain, scales + large.model.design.rank - small.model.design.rank
+    gain, df = large.against(small).gain()
+    statistic = 2 * gain
     if math.isnan(statistic):
         return TestRow(df=df)
     bounded = _is_on_boundary(small.model, large.model)

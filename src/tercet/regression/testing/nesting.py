@@ -56,6 +56,9 @@ def _is_held(inner: Covariance, large: Model) -> bool:
 
 def _structures_inside(small: Model, large: Model) -> bool:
     rest = [inner for inner in small.structures if not _is_held(inner, large)]
+    for inner in (*small.wiggles, *small.zero_groups):
+        if not any(map(inner.same_as, large.covariances)):
+            return False
     kept = [any(inner.same_as(outer) for inner in rest) for outer in large.structures]
     # What is left out must leave nothing behind, as a tree leaves its species' own variances.
     added = [each for each, shared in zip(large.structures, kept, strict=True) if not shared]
@@ -76,4 +79,8 @@ def nested_test(small: Fits, large: Fits, tests: Tests) -> TestRow | None:
         return boundary_test(small, large)
     if inner.design.rank == outer.design.rank:
         return None
-    return tests.nested(Nested(large.best, replace(small.best, columns=columns)), shift[:, 0])
+    columns, shift = (
+        outer.for_each_predictor(columns),
+        np.tile(shift[:, 0], outer.family.predictors),
+    )
+    return tests.nested(Nested(large.best, replace(small.best, columns=columns)), shift)

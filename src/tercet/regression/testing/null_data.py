@@ -57,9 +57,11 @@ def _canonical_orders(model: Model, y: Array) -> list[Indices]:
     terms += [term for group in frame.groups for term in group.effects.terms]
     variables = [variable for term in terms for variable, _ in term.coding]
     variables += [each.grouping for each in frame.groups] + ([frame.strata] if frame.strata else [])
+    variables += [each.x for each in frame.smooths]
     variables += [variable for each in frame.series for variable in (each.grouping, each.time)]
     factors = {each.name: each for each in variables if isinstance(each, Factor)}
     covariates = {each.name: each.values for each in variables if not isinstance(each, Factor)}
+    covariates |= {frame.space.name: frame.space.coordinates} if frame.space else {}
     along = [_rounded(row) for rows in covariates.values() for row in rows]
     numbers = [_rounded(model.response.size), _rounded(frame.offset), *along]
     keys = [(model.design.basis**2).sum(axis=0), *(x**2 for x in numbers)]
@@ -112,7 +114,7 @@ class NullData:
         """Of a family that is not Gaussian."""
         eta = self.model.fixed_part(at.coefficients) + self._group_parts(at)
         shares = 0.5 + self._placed(self.rng.random(self.shape) - 0.5)
-        return self.model.fitted_laws(eta, at.nuisance).quantile(shares)
+        return self.model.fitted_laws(eta, at.nuisance).from_uniform(shares)
 
     def errors(self, at: Estimate) -> Array:
         """Of a Gaussian response about its fixed part, in units of sigma."""

@@ -8,10 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from tercet.arrays import Array
+from tercet.design.design import orthonormalise
 from tercet.design.terms import Term
 from tercet.errors import InputError
 from tercet.inference.optimise import positive_inverse
 from tercet.inference.references import (
+    BARTLETT,
     BOOTSTRAP,
     ChiSquare,
     Fisher,
@@ -28,7 +30,7 @@ from tercet.regression.sparse.reduction import weighted_gram
 from tercet.regression.testing.bootstrap import replicates_for
 from tercet.regression.testing.boundary_tests import boundary_test
 from tercet.regression.testing.tests import EVERY_P, Tests
-from tercet.regression.testing.units import MOSTLY
+from tercet.regression.testing.units import MOSTLY, Units
 from tercet.results.rows import ConfidenceRow, TestRow, judged
 
 # For each parameter. With more, D exceeds its df by a few percent at most, unless events are rare.
@@ -36,11 +38,15 @@ from tercet.results.rows import ConfidenceRow, TestRow, judged
 FEW_OBSERVATIONS, FEW_FOR_RARE_EVENTS = 30, 100
 
 
+def _factor(reference: Reference) -> float:
+    return reference.factor
+
+
 class RatioTests(Tests):
     def __init__(self, fits: Fits, intervals: Intervals) -> None:
         super().__init__(fits, fits.best.estimate)
         self.intervals, self.family = intervals, fits.model.family
-        self.spare = self.model.n - self.model.design.rank
+        self.spare = self.model.n - self.model.rank
         self.dispersion = self._quasi_dispersion() if self.family.quasi else 1.0
         self._null_fits: dict[bytes, Estimate] = {}
 
@@ -104,7 +110,7 @@ class RatioTests(Tests):
 
     @property
     def _per_parameter(self) -> float:
-        return self._observations / (self.model.design.rank + self.model.scale_count)
+        return self._observations / (self.model.rank + self.model.scale_count)
 
     def _without_simulation(self, rows: Array, rank: int, level: bool = False) -> Reference:
         """For rows in the design's basis, within a model of this rank."""
@@ -116,7 +122,7 @@ class RatioTests(Tests):
             found.append(normal_theory(df, self._observations, self._observations - spent))
         if stratum := self.units.carrying(rows, MOSTLY):
             found.append(normal_theory(df, stratum.units, stratum.spare))
-        return max(found, key=lambda reference: reference.factor)
+        return max(found, key=_factor)
 
     def _needs_simulation(self, rows: Array) -> bool:
         """Where theory gives no factor."""
@@ -165,13 +171,41 @@ class RatioTests(Tests):
     def between(self, larger: Fits, smaller: Fits) -> TestRow:
         if larger.model.covariances != smaller.model.covariances:
             return boundary_test(smaller, larger)
-        gain, df = larger.gain_over(smaller)
-        return self._row(self._of_side(df), 2 * gain, df) if df else TestRow(df=0)
+        gain, df = larger.against(smaller).gain()
+        if not df:
+            return TestRow(df=0)
+        added = np.zeros((0, 0))
+        if (ours := larger.model.zeros) and (theirs := smaller.model.zeros):
+            added = orthonormalise(ours.columns, theirs.columns)[0].T
+        return self._row(self._of_side(df, added), 2 * gain, df)
 
-    def _of_side(self, df: int) -> Reference:
-        """Every row informs such a parameter, as in a model of its own."""
-        rank = self.model.design.rank
-        return self._without_simulation(np.zeros((df, rank)), rank)
+    @cached_property
+    def _units_of_zeros(self) -> Units:
+        return Units(self.model, of_zeros=True)
+
+    def _of_side(self, df: int, of_zeros: Array) -> Reference:
+        """Every row informs such a parameter, unless the zeros' rows lie between groups."""
+        found = self._without_simulation(np.zeros((df, self.model.rank)), self.model.rank)
+        if of_zeros.any() and (stratum := self._units_of_zeros.carrying(of_zeros, MOSTLY)):
+            return max(found, normal_theory(df, stratum.units, stratum.spare), key=_factor)
+        return found
+
+    def _pair(self, name: str) -> TestRow:
+        """A joint test's Bartlett factor is the mean of its two parts', by their df."""
+        model = self.model
+        if not (model.zeros and name in model.in_both_parts):
+            return super()._pair(name)
+        (own, other), (gain, df) = model.in_both_parts[name], self.fits.model_pairs[name].gain()
+        parts = [x for x in (self.term(own), self.pair(model.zeros.named(other.name))) if x.df]
+        if not parts or math.isnan(gain):
+            return TestRow(df=df)
+        factor = np.average(
+            [np.nan_to_num(x.correction, nan=1) for x in parts], weights=[x.df for x in parts]
+        )
+        reference = ChiSquare(
+            df, float(factor), parts[0].test if parts[0].test == BOOTSTRAP else BARTLETT
+        )
+        return self._row(reference if factor > 1 else ChiSquare(df), 2 * gain, df)
 
     def _null_fit(self, contrast: Contrast) -> Estimate:
         """With the contrast held at zero."""
@@ -187,7 +221,10 @@ class RatioTests(Tests):
         return self._null_fits[key]
 
     def reference_of(self, contrast: Contrast) -> Reference:
-        row, rank = contrast.coefficients, self.model.design.rank
+        row, rank, zeros = contrast.coefficients, self.model.rank, self.model.zeros
+        if contrast.nuisance.size and zeros and self.model.zero_groups:
+            own = contrast.nuisance[1:][self.model.layout.place(zeros)]
+            return self._of_side(1, (zeros.columns @ own)[None])
         if contrast.nuisance.size:
             return self._without_simulation(row[None], rank)
         if self.units.is_level(row):

@@ -85,7 +85,7 @@ class RowStack:
         if not len(problem.block_of):
             return _each_ungrouped(self.rows, at, np.empty((2, len(problem.offset))))
         own = pattern.prior._replace(dependence=pattern.prior.dependence.for_one_thread())
-        work, small = Laplace(problem.rows, pattern).work, np.empty((2, len(problem.block_of)))
+        work, small = Laplace(problem.rows, pattern).work, algebra.room_for_variances(pattern)
         return _each_grouped(self.rows, pattern._replace(prior=own), at, work, small, sloped)
 
     def _at(self, which: Indices, x: Array, sloped: bool = False) -> Points:

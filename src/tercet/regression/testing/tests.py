@@ -12,6 +12,7 @@ from tercet.regression.likelihood.problem import Estimate
 from tercet.regression.model.model import Model
 from tercet.regression.parameters import Contrast, Interval
 from tercet.regression.testing.bootstrap import Factors
+from tercet.regression.testing.smooth_tests import smooth_test
 from tercet.regression.testing.units import Units
 from tercet.results.rows import ConfidenceRow, TestRow
 
@@ -57,6 +58,8 @@ class Tests:
         raise NotImplementedError
 
     def term(self, term: Term) -> TestRow:
+        if self.model.wiggles and term.name in self.fits.model_pairs:
+            return self.pair(term.name)
         if term.name not in self._terms:
             self._terms[term.name] = self._term(term)
         return self._terms[term.name]
@@ -64,13 +67,18 @@ class Tests:
     def pair(self, name: str) -> TestRow:
         """For one of `model_pairs`. That of a variance can take a thousand fits."""
         if name not in self._terms:
-            self._terms[name] = self.between(*self.fits.model_pairs[name])
+            pair = self.fits.model_pairs[name]
+            self._terms[name] = smooth_test(pair, self.units) if pair.wiggle else self._pair(name)
         return self._terms[name]
+
+    def _pair(self, name: str) -> TestRow:
+        pair = self.fits.model_pairs[name]
+        return self.between(pair.larger, pair.smaller)
 
     def term_of(self, row: Array) -> Term | None:
         """The term whose test is that of this contrast alone, so that the two must agree."""
         design, terms = self.model.design, self.model.terms
-        for term in terms:
+        for term in self.model.lines if len(row) == design.rank else ():
             own = design.contrasts[design.positions[term.name]]
             lengths = np.linalg.norm(own) * np.linalg.norm(row)
             if len(own) == 1 and abs(own[0] @ row) > (1 - 1e-12) * lengths:

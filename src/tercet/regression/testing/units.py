@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.arrays import Array
+from tercet.design.design import Design
 from tercet.design.terms import Factor
 from tercet.regression.model.model import Model
 from tercet.regression.model.replication import is_nested
@@ -24,13 +25,14 @@ class Stratum(NamedTuple):
     shares: Array  # and the share of each one's sum of squares that lies between the units.
 
     def carries(self, rows: Array, share: float) -> Array:
-        along = np.abs(rows @ self.directions[:, self.shares > share]).max(axis=1, initial=0)
+        sets = rows.reshape(len(rows), rows.shape[1] // len(self.shares), len(self.shares))
+        along = np.abs(sets @ self.directions[:, self.shares > share]).max(axis=(1, 2), initial=0)
         return along > 1e-6 * np.linalg.norm(rows, axis=1)
 
 
-def _stratum(model: Model, grouping: Factor, column: Array, outer: int) -> Stratum:
-    squares = np.bincount(grouping.codes, column**2) / model.n
-    sums = model.design.sums_by_cell(grouping.codes, column)
+def _stratum(design: Design, grouping: Factor, column: Array, outer: int) -> Stratum:
+    squares = np.bincount(grouping.codes, column**2) / design.rows
+    sums = design.sums_by_cell(grouping.codes, column)
     shares, directions = np.linalg.eigh(sums / np.maximum(squares, 1e-300) @ sums.T)
     units = len(grouping.levels) - outer
     return Stratum(units, units - int((shares > WHOLLY).sum()), directions, shares)
@@ -39,18 +41,21 @@ def _stratum(model: Model, grouping: Factor, column: Array, outer: int) -> Strat
 class Units:
     """Hypotheses are rows in the design's basis, all said to be zero."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, of_zeros: bool = False) -> None:
         self.model, self.rows_left = model, model.n - model.design.rank
         effects = [each for covariance in model.covariances for each in covariance.units()]
-        self.strata = []
+        design, self.strata = model.design, []
+        if of_zeros and model.zeros:
+            design = model.zeros.design
+            effects = [each for own in model.zero_groups for each in own.block.units()]
         for grouping, column in effects:
-            plain = _stratum(model, grouping, column, 0)
+            plain = _stratum(design, grouping, column, 0)
             # Plots also pay for their blocks, unless the coefficients that they pay for already do.
             for other, theirs in effects:
                 coarser = len(other.levels) < len(grouping.levels) and is_nested(grouping, other)
                 if coarser and np.array_equal(column, theirs):
-                    spent = _stratum(model, other, theirs, 0).spare
-                    plain = min(plain, _stratum(model, grouping, column, spent), key=_spare)
+                    spent = _stratum(design, other, theirs, 0).spare
+                    plain = min(plain, _stratum(design, grouping, column, spent), key=_spare)
             if plain.spare > 0:
                 self.strata.append(plain)
 
@@ -74,7 +79,9 @@ class Units:
     def is_level(self, row: Array) -> bool:
         """Whether it is a mean or an intercept, whose zero is arbitrary, and not a difference."""
         design = self.model.design
-        moves = abs(row @ design.constant) > 1e-6 * np.linalg.norm(row)
+        moves = np.abs(
+            row.reshape(-1, design.rank) @ design.constant
+        ).max() > 1e-6 * np.linalg.norm(row)
         return bool(moves and design.constant @ design.constant > WHOLLY)
 
 

@@ -23,6 +23,15 @@ _WORKS = {
     "methods. The American Statistician, 56, 149–155.",
     "Chung and Romano 2013": "Chung, E. and Romano, J. P. (2013). Exact and asymptotically robust "
     "permutation tests. Annals of Statistics, 41, 484–507.",
+    "Crainiceanu and Ruppert 2004": "Crainiceanu, C. M. and Ruppert, D. (2004). Likelihood ratio "
+    "tests in linear mixed models with one variance component. Journal of the Royal Statistical "
+    "Society B, 66, 165–185.",
+    "Kubinec 2023": "Kubinec, R. (2023). Ordered beta regression: a parsimonious, well-fitting "
+    "model for continuous data with lower and upper bounds. Political Analysis, 31, 519–536.",
+    "Vecchia 1988": "Vecchia, A. V. (1988). Estimation and model identification for continuous "
+    "spatial processes. Journal of the Royal Statistical Society B, 50, 297–312.",
+    "Wood 2017": "Wood, S. N. (2017). Generalized Additive Models: An Introduction with R, 2nd "
+    "edition. Chapman & Hall/CRC.",
     "Cox 1972": "Cox, D. R. (1972). Regression models and life-tables. Journal of the Royal "
     "Statistical Society B, 34, 187–220.",
     "Cordeiro 1983": "Cordeiro, G. M. (1983). Improved likelihood ratio statistics for generalized "

@@ -25,9 +25,12 @@ def meaning(result: Result, summary: Summary) -> list[str]:
         return list(heritabilities(result, False)) or [none]
     effects = [term for term in result.model.terms if term.kind != "variance"]
     evidence = [result.evidence[term.name] for term in effects]
+    bends = {term.name for term in effects if term.kind == "bend"}
+    curved = [replace(x, name=x.name.partition(":")[2]) for x in evidence if x.name in bends]
     trait = "the residuals" if effects else result.model.response
     return [
-        *verdicts(evidence, "an effect of", "effects of"),
+        *verdicts([x for x in evidence if x.name not in bends], "an effect of", "effects of"),
+        *verdicts(curved, "curvature in", "curvature in"),
         *sizes_in_brief(evidence, summary),
         *survival(evidence),
         *parts_of_higher_terms(result),
@@ -110,7 +113,12 @@ def parts_of_higher_terms(result: Result) -> Iterator[str]:
 
 def pull_of_the_prior(result: Result) -> Iterator[str]:
     terms = [term for term in result.model.terms if not result.evidence[term.name].withheld]
-    names = [name for term in terms if term.kind != "variance" for name in term.coefficients]
+    names = [
+        name
+        for term in terms
+        if term.kind not in ("variance", "bend")
+        for name in term.coefficients
+    ]
     rows = result.likelihood.coefficients.reindex(names)
     posterior = result.bayes.coefficients.drop(list(result.bayes.unconverged), errors="ignore")
     medians = posterior["median"].reindex(rows.index)

@@ -20,6 +20,11 @@ _ERRORS = {
     "weibull": "Weibull",
     "loglogistic": "log-logistic",
     "quasibinomial": "quasi-binomial",
+    "tweedie": "Tweedie",
+    "ordbeta": "ordered beta",
+    "truncated_poisson": "zero-truncated Poisson",
+    "truncated_negbin": "zero-truncated negative binomial",
+    "truncated_negbin1": "zero-truncated linear negative binomial",
 }
 _STRUCTURES = {
     "ar1": "a first-order autoregressive correlation",
@@ -45,12 +50,18 @@ _PARAMETERS = {
     r"sigma\[(.*)\]": r"the SD of \1",
     r"sd\(1\|(.*)\)": r"the SD between levels of \1",
     r"sd\((.*)\|(.*)\)": r"the SD of the effects of \1 between levels of \2",
+    r"sd\(s\((.*?)\)(:.*)?\)": r"the SD of the bends in \1",
+    r"sd\(spatial\)": "the spatial SD",
     r"sd\((.*)\)": r"the SD due to \1",
     r"cor\(.*": "the correlations",
+    r"(zi|hurdle):sd\(.*\|(.*)\)": r"the SD of the zeros between levels of \2",
+    r"(zi|hurdle):cor.*": "the correlations",
     r"zi:Intercept": "the intercept of the extra zeros",
     r"zi:(.*)": r"the effect of \1 on extra zeros",
+    r"hurdle:Intercept": "the intercept of the zeros",
+    r"hurdle:(.*)": r"the effect of \1 on zeros",
     r"dispersion:(.*)": r"the effect of \1 on the dispersion",
-    r"(shape|thresholds|df|lambda|alpha)": r"the \1",
+    r"(shape|thresholds|df|lambda|alpha|power|range|nugget)": r"the \1",
     r"phi": "the autocorrelation",
     r".+ - .+": "the difference",
 }
@@ -59,6 +70,11 @@ _PARAMETERS = {
 def model_in_words(model: ModelRecord) -> str:
     kind = "mixed model" if model.groupings else "model"
     kind = f"phylogenetic {kind}" if model.tree else kind
+    kind = f"spatial {kind}" if model.space else kind
+    kind = f"hurdle {kind}" if model.hurdle else kind
+    linear = "additive" if model.smooths else "linear"
+    if model.categories and not model.ordered:
+        return f"a multinomial logistic {kind}"
     if model.categories:
         return f"an ordinal {kind} with a cumulative {model.link} link"
     errors = f"{'zero-inflated ' * bool(model.zi)}{_ERRORS.get(model.family, model.family)} errors"
@@ -70,8 +86,9 @@ def model_in_words(model: ModelRecord) -> str:
     if model.event and model.geometric:
         return f"an accelerated failure time {kind} with {errors}"
     if model.link == "identity" or model.geometric:
-        return f"a {'censored ' * bool(model.censored)}linear {kind} with {errors}"
-    return f"a generalised linear {kind} with {errors} and a {model.link} link"
+        lead = "a censored" if model.censored else "an" if model.smooths else "a"
+        return f"{lead} {linear} {kind} with {errors}"
+    return f"a generalised {linear} {kind} with {errors} and a {model.link} link"
 
 
 def model_in_brief(model: ModelRecord) -> str:
@@ -83,7 +100,11 @@ def model_in_brief(model: ModelRecord) -> str:
 
 
 def _fixed(model: ModelRecord, prefix: str = "") -> str:
-    own = [t for t in model.terms if t.kind != "variance" and bool(t.scale) == bool(prefix)]
+    own = [
+        t
+        for t in model.terms
+        if t.kind not in ("variance", "bend") and bool(t.scale) == bool(prefix)
+    ]
     own = [term for term in own if term.name.startswith(prefix)]
     names = [product_in_words(term.name.removeprefix(prefix)) for term in own]
     mains = [name for name, term in zip(names, own, strict=True) if term.kind != "interaction"]
@@ -142,6 +163,28 @@ def _censoring(model: ModelRecord, cited: Bibliography) -> Iterator[str]:
         )
 
 
+def _zeros(model: ModelRecord) -> Iterator[str]:
+    if not (formula := model.zi or model.hurdle):
+        return
+    terms = _fixed(model, "zi:" if model.zi else "hurdle:")
+    how = f"depended on {terms}" if terms else "were constant"
+    if groups := [product_in_words(x.strip()) for x in re.findall(r"\|([^|()]*)\)", formula)]:
+        how = f"{how}, and " * bool(terms) + f"varied at random between levels of {listed(groups)}"
+    yield f"The log odds of {'an extra' if model.zi else 'a'} zero {how}."
+    if any(term.scale == "both parts" for term in model.terms):
+        yield "A term that was in both parts was also tested in both at once."
+
+
+def _smooths(model: ModelRecord, cited: Bibliography) -> Iterator[str]:
+    if names := [in_words(term.name) for term in model.terms if term.kind == "smooth"]:
+        sizes = listed([f"{edf:.1f}" for edf in model.smooths.values() if edf == edf])
+        yield (
+            f"For {listed(names)} we fitted penalised cubic splines, whose smoothness was "
+            f"estimated as a variance ({cited.cite('Wood 2017')})"
+            f"{f', with {sizes} effective degrees of freedom' if sizes else ''}."
+        )
+
+
 def model_methods(model: ModelRecord, cited: Bibliography) -> Iterator[str]:
     response = in_words(model.response)
     if " = " in (model.success or ""):
@@ -153,7 +196,10 @@ def model_methods(model: ModelRecord, cited: Bibliography) -> Iterator[str]:
     yield f"We analysed {response} ({rows}) using {model_in_words(model)}."
     yield from _censoring(model, cited)
     if fixed := _fixed(model):
-        several = sum(not term.scale and term.kind != "variance" for term in model.terms) > 1
+        several = (
+            sum(not term.scale and term.kind not in ("variance", "bend") for term in model.terms)
+            > 1
+        )
         yield f"The fixed {'effects were' if several else 'effect was'} {fixed}."
     parts = [*map(_grouping, model.groupings)]
     if parts := parts + [f"{in_words(name)} as an offset" for name in model.offsets]:
@@ -161,11 +207,16 @@ def model_methods(model: ModelRecord, cited: Bibliography) -> Iterator[str]:
     if model.weights:
         role = "trials" if model.success else "frequencies" if model.categories else "precisions"
         yield f"Rows were weighted by {in_words(model.weights)}, as {role}."
-    if model.categories:
+    if model.ordered:
         yield f"The categories were ordered {' < '.join(model.categories)}."
-    if model.zi:
-        how = f"depended on {terms}" if (terms := _fixed(model, "zi:")) else "were constant"
-        yield f"The log odds of an extra zero {how}."
+    elif model.categories:
+        yield f"The reference category was {model.categories[0]}."
+    if model.family == "ordbeta":
+        yield f"Proportions of exactly 0 or 1 lay beyond thresholds ({cited.cite('Kubinec 2023')})."
+    yield from _zeros(model)
+    yield from _smooths(model, cited)
+    if model.space:
+        yield f"The model had {cited.method(model.space)}."
     if model.dispersion and (terms := _fixed(model, "dispersion:")):
         name = "residual SD" if "sigma" in model.dispersion else "dispersion"
         yield f"The {name} was allowed to vary with {terms}."

@@ -12,6 +12,8 @@ _FORMS = {
     "sqrt": "square-root {}",
     "scale": "standardised {}",
     "poly": "{} (as a polynomial)",
+    "ns": "{} (as a spline)",
+    "bs": "{} (as a spline)",
     "cbind": "the proportion of {}",
 } | dict.fromkeys(("I", "C", "factor", "as.factor", "relevel", "ordered", "as.numeric"), "{}")
 _ANSWERS = ("yes", "no", "true", "false")
@@ -26,9 +28,13 @@ _NOUNS = re.compile(
 
 
 def _spelt(call: re.Match[str]) -> str:
-    if call[1] not in _FORMS:
+    if call[1] not in (*_FORMS, "s"):
         return call[0]
-    first = in_words(re.split(r",(?![^()]*\))", call[2])[0].strip())
+    first, *others = (each.strip() for each in re.split(r",(?![^()]*\))", call[2]))
+    first = in_words(first)
+    if call[1] == "s":
+        by = [in_words(x.partition("=")[2].strip()) for x in others if re.match(r"by ?=", x)]
+        return " within each ".join([first, *by])
     is_sum = call[1].startswith(("log", "sqrt")) and re.search(r"\S ?[-+*/] ?\S", first)
     return _FORMS[call[1]].format(f"({first})" if is_sum else first)
 

@@ -117,13 +117,19 @@ def _findings(
     yield from weakened(named, product_in_words)
 
 
+_PARTS = {"zi": "extra zeros", "hurdle": "zeros", "dispersion": "scatter"}
+_PARTS["joint"] = "counts and the zeros together"
+
+
 def _subject(result: Result, term: TermRecord) -> str:
     if term.kind == "variance":
         residual = len(result.model.terms) > 1
         trait = "the residuals" if residual else in_words(result.model.response)
         return f"phylogenetic signal in {trait}"
+    if term.kind == "bend":
+        return f"curvature in the effect of {in_words(term.name.partition(':')[2])}"
     part, _, name = term.name.partition(":") if term.scale else ("", "", term.name)
-    on = {"": "", "zi": " on the extra zeros", "dispersion": " on the scatter"}[part]
+    on = part and f" on the {_PARTS[part]}"
     if name.endswith(f":{PERIOD}"):
         return f"an effect of {in_words(name.removesuffix(f':{PERIOD}'))}, early or late"
     if term.kind == "interaction":
@@ -151,6 +157,8 @@ def _size(result: Result, term: TermRecord, sizes: Sizes | None) -> list[str]:
     )
     if (
         term.within
+        or term.kind in ("smooth", "bend")
+        or term.scale == "both parts"
         or len(term.coefficients) > 2
         or term.scale == "log sigma"
         or not is_finite
@@ -170,7 +178,9 @@ def _has_constant(result: Result) -> bool:
 def _explained(result: Result, cited: Bibliography) -> Iterator[str]:
     """R², and the repeatability of each grouping."""
     model, level, found = result.model, numbers.level_percent(result.model.level), result.r_squared
-    is_usual = model.terms and _has_constant(result) and not (model.zi or model.tree)
+    is_usual = (
+        model.terms and _has_constant(result) and not (model.zi or model.hurdle or model.tree)
+    )
     if found and is_usual and not math.isnan(found.marginal):
         marginal, conditional = (
             numbers.decimals(x, 2) for x in (found.marginal, found.conditional)

@@ -43,11 +43,18 @@ def model_section(model: ModelRecord) -> Section:
         ("Success", model.success),
         ("Events" if model.event else "Censored", _censored(model)),
         ("Strata", model.strata),
-        ("Order", " < ".join(model.categories)),
+        ("Order", " < ".join(model.categories) * model.ordered),
+        ("Reference", "".join(model.categories[:1]) * (not model.ordered)),
         ("Extra zeros", model.zi and f"log odds {model.zi.strip()}"),
+        ("Hurdle", model.hurdle and f"log odds of a zero {model.hurdle.strip()}"),
+        *(
+            ("" if position else "Smooths", f"{name} has {edf:.1f} effective df")
+            for position, (name, edf) in enumerate(model.smooths.items())
+        ),
         ("Variance", model.variance),
         ("Dispersion", model.dispersion),
         ("Repeats", model.serial),
+        ("Space", model.space),
         ("Rows", rows_used(model)),
         ("Tree", model.tree),
         *(
@@ -98,7 +105,7 @@ def _grouping(grouping: GroupingRecord) -> str:
 
 def _replication(model: ModelRecord) -> str:
     terms_at = defaultdict(list)
-    for term in (term for term in model.terms if term.kind != "variance"):
+    for term in (term for term in model.terms if term.kind not in ("variance", "bend")):
         where = (
             f"only between the {term.replicates:,} units of {term.replicated_in}"
             if term.replicated_in

@@ -21,6 +21,10 @@ _METHODS = {
         "Halekoh and Højsgaard 2014",
     ),
     references.REML_BARTLETT: ("Bartlett-corrected REML likelihood ratios", "Bartlett 1937"),
+    references.SPECTRAL: (
+        "the likelihood ratio's finite-sample distribution",
+        "Crainiceanu and Ruppert 2004",
+    ),
     references.MIXTURE: ("a mixture of chi-squares", "Stram and Lee 1994"),
     references.SIMULATED: ("a simulated null distribution", "Besag and Clifford 1991"),
 }
