@@ -22,6 +22,8 @@ STUDIES = [
     "tree_tests",
     "relatives",
     "meta_tests",
+    "field_tests",
+    "field_calibration",
     "variance_models",
     "survival_tests",
     "verdicts",

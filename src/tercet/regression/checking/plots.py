@@ -60,7 +60,7 @@ def check_figure(
     fitted.set(xlabel=f"Fitted {name}", ylabel="Residual, on the normal scale")
     _points(influence, residuals["leverage"].to_numpy(), residuals["cook"].to_numpy())
     influence.set(xlabel="Leverage", ylabel="Cook's distance")
-    influence.set_xlim(0, 1.1 * residuals["leverage"].max())
+    influence.set_xlim(0, 1.1 * np.nan_to_num(residuals["leverage"].max(), nan=1))
     _predictive(predictive, seen, simulated, categories)
     predictive.set(xlabel=name, ylabel="Count")
     titles = (
@@ -71,6 +71,8 @@ def check_figure(
     )
     for axes, title in zip(figure.axes, titles, strict=True):
         axes.set_title(title, loc="left", fontsize=10)
+    if residuals["leverage"].isna().all():
+        influence.remove()
     return figure
 
 

@@ -119,7 +119,7 @@ def pull_of_the_prior(result: Result) -> Iterator[str]:
         if term.kind not in ("variance", "bend")
         for name in term.coefficients
     ]
-    rows = result.likelihood.coefficients.reindex(names)
+    rows = result.likelihood.coefficients.reindex(list(dict.fromkeys(names)))
     posterior = result.bayes.coefficients.drop(list(result.bayes.unconverged), errors="ignore")
     medians = posterior["median"].reindex(rows.index)
     shift = (medians - rows["estimate"]).abs()
