@@ -21,7 +21,12 @@ def table(rows, groups, rng):
     g = np.arange(rows) % groups
     x, east, north = rng.random((3, rows))
     columns = {"x": x, "f": np.array(["a", "b", "c"])[np.arange(rows) // groups % 3], "g": g}
-    return columns | {"w": rng.random(groups)[g], "east": east, "north": north, "t": np.arange(rows) // groups}
+    return columns | {
+        "w": rng.random(groups)[g],
+        "east": east,
+        "north": north,
+        "t": np.arange(rows) // groups,
+    }
 
 
 def respond(family, eta, rng):
@@ -48,7 +53,10 @@ def tested(formula, data, names, **options):
     with fitted.working():
         terms = {term.name: term for term in fitted.model.terms}
         fitted.tests.shared.wanted = 0.0, 0.05
-        return {n: (fitted.tests.term(terms[n]) if n in terms else fitted.tests.pair(n)).p for n in names}
+        return {
+            n: (fitted.tests.term(terms[n]) if n in terms else fitted.tests.pair(n)).p
+            for n in names
+        }
 
 
 def smooth(family, rows, term, grouped, rng, seed):
@@ -58,7 +66,9 @@ def smooth(family, rows, term, grouped, rng, seed):
     for slope, name in (0, term), (1, f"curved:{term}"):
         if not (slope and "cc" in term):
             data["y"] = respond(family, eta + slope * (data[term[2]] - 0.5), rng)
-            found["curved" if slope else "matters"] = tested(f"y ~ {right}", data, [name], family=family)[name]
+            found["curved" if slope else "matters"] = tested(
+                f"y ~ {right}", data, [name], family=family
+            )[name]
     return found
 
 
@@ -89,7 +99,10 @@ def checked(family, rng, seed):
     data = table(120, 12, rng)
     data["y"] = respond(family, data["east"] + rng.normal(0, 0.6, 12)[data["g"]], rng)
     fit = tc.fit("y ~ east + (1|g)", data, family=family)
-    return {n: fit.check(x).table["p"]["correlation"] for n, x in {"space": ["east", "north"], "time": "t"}.items()}
+    return {
+        n: fit.check(x).table["p"]["correlation"]
+        for n, x in {"space": ["east", "north"], "time": "t"}.items()
+    }
 
 
 def plain(family, rows, grouped, rng, seed):
