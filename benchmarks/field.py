@@ -82,7 +82,8 @@ def cases():
         form = f"corExp(c({start}, 0.2), ~ {axes.replace(',', ' +')}, nugget = TRUE)"
         peers = {"nlme": ("nlme", f'gls({fixed}, d, {form}, method = "ML")')}
         yield name, table, f"{fixed} + spatial({axes})", {}, peers
-    call = "glmmTMB(count ~ x + exp(at + 0|all) + (1|at), family = poisson, transform(d, at = numFactor(east, north), all = 1))"
+    call = "glmmTMB(count ~ x + exp(at + 0|all) + (1|at), family = poisson, "
+    call += "transform(d, at = numFactor(east, north), all = 1))"
     counts = "count ~ x + spatial(east, north)", {"family": "poisson"}
     yield "map of counts", lambda: mapped(200), *counts, {"glmmTMB": ("glmmTMB", call)}
     formula = "themisto ~ log(length) + (1|trip)"

@@ -131,7 +131,8 @@ CELLS = {
     "beside s(x), gaussian, 72 rows": (beside_a_curve, "gaussian", 72),
     "beside s(x), poisson, 216 rows": (beside_a_curve, "poisson", 216),
     **{f"spatial, {f}, {n} rows, range {r}": (spatial, f, n, r) for f, n, r in
-       [("gaussian", 60, 0.2), ("gaussian", 150, 0.1), ("gaussian", 150, 0.5), ("poisson", 100, 0.2)]},
+       [("gaussian", 60, 0.2), ("gaussian", 150, 0.1), ("gaussian", 150, 0.5),
+        ("poisson", 100, 0.2)]},
     **{f"check along, {f}": (checked, f) for f in ("gaussian", "poisson")},
     **{f"{f}, {n} rows": (plain, f, n, False) for n in (45, 180) for f in
        ("tweedie", "ordbeta", "multinomial", "truncated_poisson", "truncated_negbin")},

@@ -88,7 +88,14 @@ def _spread(distinct: Array, count: int) -> Array:
 def _thin_plate(distinct: Array, size: int) -> tuple[Array, Array]:
     """The best basis of this size for the spline with a knot at every value (Wood 2003)."""
     knots = _spread(distinct, min(len(distinct), MOST_KNOTS))
-    sizes, axes = np.linalg.eigh(np.abs(knots[:, None] - knots) ** 3)
+    apart, count = np.abs(knots[:, None] - knots), len(knots)
+    energy, waves = apart * apart * apart, np.arange(min(2 * size + 10, count))
+    # The eigenvalues fall as the fourth power, so subspace iteration needs few rounds.
+    basis = np.cos(np.outer(np.arange(0.5, count), waves * math.pi / count))
+    for _ in range(4):
+        basis = np.linalg.qr(energy @ basis)[0]
+    sizes, axes = np.linalg.eigh(basis.T @ energy @ basis)
+    axes = basis @ axes
     kept = np.argsort(-np.abs(sizes))[:size]
     line = np.column_stack([np.ones_like(knots), knots])
     free = np.linalg.qr(axes[:, kept].T @ line, mode="complete")[0][:, 2:]

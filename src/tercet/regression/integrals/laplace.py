@@ -54,7 +54,7 @@ def _joint(
     return value + algebra.pull_to_prior(pattern, u, work.by_effect[SPARE])
 
 
-@inner
+@kernel
 def _factorise(pattern: Pattern, factor: Array, work: Work) -> float:
     algebra.cell_products(pattern, work.by_row[WEIGHT], work.products)
     return algebra.factorise_effects(pattern, work.products, factor, work.values, work.arguments)
@@ -211,6 +211,24 @@ class Laplace:
                 return float(value)
             self.mode[:] = 0
         return -math.inf
+
+    def error_bound(self, base: Array, factor: Array, nuisance: Array, narrow: float) -> float:
+        """Where every row's SD is `narrow`; else infinite.
+
+        Its leading terms (Shun and McCullagh 1995) add up to at most Σ weight × SD⁴/3, when the
+        higher derivatives of a log-likelihood are no larger than its second.
+        """
+        value, (weights, variances) = self(base, factor, nuisance)[0], self.work.by_row[WEIGHT:]
+        if math.isfinite(value) and self.rows.log_concave and variances.max() < narrow**2:
+            return float(weights @ variances**2 / 3)
+        return math.inf
+
+    def spread(self, factor: Array, axes: Array) -> float:
+        """Multiply each by L⁻ᵀ, with the last mode's weights and this Λ. Returns log|L|."""
+        log_determinant = _factorise(self.pattern, factor, self.work)
+        for axis in axes:
+            algebra.solve_upper(self.pattern, self.work.values, axis)
+        return float(log_determinant)
 
     def __call__(self, base: Array, factor: Array, nuisance: Array) -> tuple[float, Array, Array]:
         value = self.value(base, factor, nuisance)

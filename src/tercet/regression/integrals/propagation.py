@@ -294,21 +294,6 @@ class Propagation:
         np.sqrt(np.fmax(self._sds, 1e-7 * unit**2), out=self._sds)
         return True
 
-    def laplace_bound(self, base: Array, factor: Array, nuisance: Array) -> float:
-        """On the error of Laplace's approximation, where every site is narrow; else infinite.
-
-        Its leading terms (Shun and McCullagh 1995) add up to at most Σ precision × SD⁴/3, when the
-        higher derivatives of a log-likelihood are no larger than its second.
-        """
-        if not math.isfinite(self.laplace.value(base, factor, nuisance)):
-            return math.inf
-        self.stand_in.copy_mode(self.laplace, factor)
-        self._last_base = None
-        narrow = self._solve(factor, nuisance) and self._sds.max() < NARROW
-        if not (narrow and self.sites.rows.log_concave):
-            return math.inf
-        return float(self.stand_in.solved.by_site[PRECISION] @ self._sds**4 / 3)
-
     def _sweep(self, base: Array, factor: Array, nuisance: Array, scores: Array) -> float:
         check_stop()
         if not self._solve(factor, nuisance):

@@ -362,7 +362,8 @@ class GaussianProblem:
         scan, factors = self.scan(top.extra), []
         if len(self.block_of) and (scan.effort < SCAN_EFFORT or self.may_peak_elsewhere(top)):
             factors += list(scan.along_lines(relatives))
-            few = self.pattern.block[:, 2].min() < FEW_LEVELS or not relatives[0].diagonal().all()
+            sds = relatives[0].diagonal()[self.pattern.of_groups]
+            few = self.pattern.fewest_groups < FEW_LEVELS or not sds.all()
             if self.thorough and few and len(self.block_of) > 1:
                 factors += list(scan.scattered(relatives))
         return self.rivals(top) + [self.start_at(factor, top.extra) for factor in factors]

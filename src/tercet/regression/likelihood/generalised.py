@@ -60,8 +60,7 @@ class GeneralisedProblem(RowLikelihood):
 
     @property
     def few_levels(self) -> bool:
-        levels = self.pattern.block[:, 2]
-        return bool(len(levels) and levels.min() < FEW_LEVELS and len(self.offset) <= SMALL_SAMPLE)
+        return self.pattern.fewest_groups < FEW_LEVELS and len(self.offset) <= SMALL_SAMPLE
 
     def _without_noise(self, peak: Estimate) -> list[Estimate]:
         """The peak, magnified: all the groupings together may put every row in its category."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,12 +12,12 @@ from tercet.inference.optimise import positive_inverse
 from tercet.numerics.log_weights import log_mean_exp
 from tercet.numerics.threads import run_all
 from tercet.progress import announce
-from tercet.regression.integrals.components import ByComponent
+from tercet.regression.integrals.components import ByComponent, has_small_components
 from tercet.regression.integrals.correction import Integration, Tilt, spreads
 from tercet.regression.integrals.graded import GradedQuadrature
-from tercet.regression.integrals.laplace import Laplace
+from tercet.regression.integrals.laplace import WEIGHT, Laplace
 from tercet.regression.integrals.particles import Particles
-from tercet.regression.integrals.propagation import Propagation, StandIn
+from tercet.regression.integrals.propagation import NARROW, Propagation, StandIn
 from tercet.regression.integrals.quadrature import NODE_COUNTS as GAUSS_NODES
 from tercet.regression.likelihood.generalised import SMALL_SAMPLE, GeneralisedProblem
 from tercet.regression.likelihood.problem import Estimate
@@ -126,15 +127,15 @@ class TrueIntegral:
         """With each variance near the upper end of its interval, were it the only one."""
         (base, factor, nuisance), pattern = at, self.problem.pattern
         levels = pattern.block[:, 2]
-        weights = np.abs(self.propagation.stand_in.solved.by_site[0])
-        information = np.bincount(pattern.entry[:, 0], self.problem.sites.pattern.z**2 @ weights)
+        weights = np.abs(self.laplace.work.by_row[WEIGHT])
+        information = np.bincount(pattern.entry[:, 0], pattern.z**2 @ weights)
         noise = levels / (information + 1e-3 / self.problem.unit**2)
         variances = factor @ factor.T
         more = (variances.diagonal() + noise) * np.minimum(3 * np.sqrt(2 / levels), 2)
         return base, np.linalg.cholesky(variances + np.diag(more)), nuisance
 
     def _laplace_within(self, at: Point, allowed: float) -> bool:
-        if self.propagation.laplace_bound(*at) < PROMISED:
+        if self.laplace.error_bound(*at, NARROW) < PROMISED:
             return True
         apart = self.propagation.value(*at) - self.laplace.value(*at)
         if not abs(apart) < 2 * allowed:
@@ -188,6 +189,19 @@ def _with_enough_nodes(
         nodes = needed
         estimate = problem.integrated(Integration(nodes)).refit(estimate)
     return estimate, Integration(nodes)
+
+
+def _by_component(
+    problem: GeneralisedProblem, start: Estimate | None, like: Integration
+) -> tuple[Estimate, Integration]:
+    counts = [count for count in (7, 10, 15, 22, 32, 64) if count >= min(like.nodes, 32)]
+    for nodes, more in pairwise(counts):
+        start = problem.integrated(Integration(nodes)).fit(start)
+        [finer] = problem.integrated(Integration(more)).heights([start])
+        if start.converged and abs(finer - start.loglik) < LAPLACE_ERROR:
+            return start, Integration(nodes)
+    assert start
+    return replace(start, converged=False), Integration(nodes, error=math.inf)
 
 
 def _nodes_serve(problem: GeneralisedProblem, estimate: Estimate, nodes: int) -> bool:
@@ -246,12 +260,11 @@ def fit_integrated(
     top, like = (whole[0].loglik, whole[1]) if whole else (-math.inf, Integration())
     first, how, integral = None, Integration(), TrueIntegral(problem)
     if not problem.is_sum:
-        first = problem.fit(start)
-        return (
-            _corrected(integral, first, how, like.particles, top)
-            if first.converged
-            else (first, how)
-        )
+        if problem.is_mixture and has_small_components(problem.pattern):
+            return _by_component(problem, start, like)
+        if not (first := problem.fit(start)).converged:
+            return first, how
+        return _corrected(integral, first, how, like.particles, top)
     if problem.one_intercept:
         first, how = _with_enough_nodes(problem, start)
         if first.converged and _nodes_serve(problem, first, how.nodes):

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from tercet.arrays import Array, Indices
+from tercet.regression.integrals.components import ComponentRule
 from tercet.regression.integrals.correction import Integration, Integrator, Tilted
 from tercet.regression.integrals.laplace import Laplace
 from tercet.regression.integrals.propagation import Propagation, Sites, find_sites
@@ -104,9 +105,11 @@ class RowLikelihood:
         how = self.integration
         if not len(self.block_of):
             return _Ungrouped(self.rows)
-        if how.nodes > 1:
+        if how.nodes > 1 and self.is_sum:
             return Quadrature(self.groups, how.nodes)
         laplace = Laplace(self.rows, self.pattern)
+        if how.nodes > 1:
+            return ComponentRule(laplace, how.nodes)
         rough = Propagation(self.sites, laplace) if how.propagated else laplace
         return Tilted(rough, how.tilt) if how.tilt else rough
 
@@ -212,6 +215,8 @@ class LogLikelihood:
         # Sweeps stop short of the last digits, so differences take longer steps.
         self.noise, self.stride = (1e-7, 20.0) if problem.integration.propagated else (0.0, 1.0)
         self.signless = problem.dispersed and not coordinates.logged
+        if isinstance(self.integrator, ComponentRule):  # Its gradient holds the nodes still.
+            self.noise = 1e-4
         # Differences are in proportion to a coordinate, down to these sizes.
         self.least = np.ones(self.scales)
         self.least[coordinates.even] = 0.1

@@ -93,6 +93,13 @@ def sum_by_effect(pattern: Pattern, values: Array, out: Array) -> None:
                 out[place[i]] += z[i] * values[i]
 
 
+@inner
+def _are_shared(pattern: Pattern, a: int, b: int) -> bool:
+    """By all rows, so that the pair has one slot and the first cell can stand for all."""
+    entry = pattern.entry
+    return min(entry[a, 3], entry[b, 3]) >= 0 and max(entry[a, 2], entry[b, 2]) == 1
+
+
 @kernel
 def cell_products(pattern: Pattern, weights: Array, out: Array) -> None:
     """Z'WZ within each cell: pairs of entries × cells."""
@@ -103,7 +110,7 @@ def cell_products(pattern: Pattern, weights: Array, out: Array) -> None:
         for a in range(len(pattern.z)):
             for b in range(a + 1):
                 sums, left, right = out[pair], pattern.z[a][first:], pattern.z[b][first:]
-                if len(sums) == 1:
+                if len(sums) == 1 or _are_shared(pattern, a, b):
                     total = 0.0
                     for i in range(len(own)):
                         total += own[i] * left[i] * right[i]
@@ -265,7 +272,7 @@ def _pull(pattern: Pattern, inverse: Array, first: int, size: int, small: Array)
             slot = pattern.slot[pair]
             for side in range(2 if b < a else 1):
                 source, target = small[0, a if side else b], small[1, b if side else a]
-                if len(slot) == 1:
+                if len(slot) == 1 or _are_shared(pattern, a, b):
                     entry = inverse[slot[0]]
                     for i in range(size):
                         target[i] += entry * source[i]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tercet.arrays import Array, Indices
+from tercet.arrays import Array, Indices, Mask
 from tercet.errors import InputError
 from tercet.numerics.compiled import kernel
 from tercet.numerics.dense import SMALL
@@ -78,6 +78,15 @@ class Pattern(NamedTuple):
         if dependence is self.prior.dependence:
             return self
         return self._replace(prior=self.prior._replace(dependence=dependence))
+
+    @property
+    def of_groups(self) -> Mask:
+        """Which effects differ between groups of rows, as those of a smooth do not."""
+        return self.entry[: len(self.block), 3] < 0
+
+    @property
+    def fewest_groups(self) -> float:
+        return float(self.block[self.of_groups, 2].astype(float).min(initial=math.inf))
 
     def loadings(self, factor: Array) -> Array:
         """Λ'z, by entry and row."""
