@@ -40,7 +40,7 @@ READING = set(inspect.signature(tc.read_table).parameters) - {"data"}
 COMPANIONS = {"priors": ["prior"], "tree": ["tree_index", "grafen"], "executor": ["scheduler"]}
 ONLY_ON_THE_COMMAND_LINE = {
     "curve": {"check"},
-    "fit": {"groups", "check", "sensitivity"},  # Methods of a fit.
+    "fit": {"groups", "check", "along", "sensitivity"},  # Methods of a fit, and an option of one.
     "meta": {"groups", "check", "sensitivity"},
     "compare": {"criterion"},  # Of tc.compare, as the rest are of tc.fit.
     "anova": {"contrasts", "control", "adjust"},  # A method of the test, and its options.

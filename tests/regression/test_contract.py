@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import tercet as tc
 from tercet.regression.covariance.registry import STRUCTURES
@@ -46,6 +46,14 @@ TABLE = pd.DataFrame(
         "count": RNG.negative_binomial(2, 0.4, ROWS).clip(0, 9),
     }
 ).assign(day=lambda table: table["time"] ** 1.5, tip=[f"t{j}" for j in range(ROWS)])
+TABLE = TABLE.assign(
+    positive=TABLE["count"].clip(1),
+    amount=TABLE["count"] * TABLE["share"],
+    cover=(2 * TABLE["share"] - 0.5).clip(0, 1),
+    kind=TABLE["count"] % 4,
+    east=np.sin(np.arange(ROWS) ** 2),
+    north=np.cos(np.arange(ROWS) ** 3),
+)
 
 
 def newick(tips):
@@ -61,7 +69,10 @@ TREES = {name: tc.read_tree(newick(list(TABLE[name].unique())) + ";") for name i
 def response_for(family):
     if issubclass(family, Outcomes):
         return "cbind(count, 9 - count)"
-    return "share" if family.continuous else "count"
+    if family.truncated:
+        return "positive"
+    own = {"tweedie": "amount", "ordbeta": "cover", "multinomial": "kind"}
+    return own.get(family.name, "share" if family.continuous else "count")
 
 
 def variants(family):
@@ -69,29 +80,35 @@ def variants(family):
         plain = {"formula": f"{response_for(family)} ~ x", "family": family.name, "link": link.name}
         yield f"{family.name}-{link.name}", plain
     sides = {"dispersion": "~ f + x"} if family.dispersion else {}
-    sides |= {"zi": "~ f"} if family.inflatable else {}
+    if family.truncated:
+        plain, sides = plain | {"formula": "count ~ x"}, sides | {"hurdle": "~ f"}
+    elif family.inflatable:
+        sides |= {"zi": "~ f"}
     if sides:
         yield "-".join([family.name, *sides]), plain | sides
 
 
 def covariances():
-    terms = ["(x | g)", "(1 | g) + (1 | time)"]
+    terms = ["(x | g)", "(1 | g) + (1 | time)", "s(east, k = 5)", "spatial(east, north)"]
     terms += [f"{name}({time} | g)" for name in STRUCTURES for time in ("time", "day")]
     for family, left in (("gaussian", "share"), ("poisson", "count")):
         for term in [*terms, "ar1(time | g) + (x | f)"]:
             yield f"{family}-{term}", {"formula": f"{left} ~ x + {term}", "family": family}
         for column in TREES:
             for evolution in ("lambda", "brownian", "ou"):
-                if evolution != "ou" or (family, column) == ("gaussian", "tip"):
-                    tree = {"tree": TREES[column], "species": column, "evolution": evolution}
-                    plain = {"formula": f"{left} ~ x", "family": family}
-                    yield f"{family}-{evolution}-{column}", plain | tree
+                tree = {"tree": TREES[column], "species": column, "evolution": evolution}
+                plain = {"formula": f"{left} ~ x", "family": family}
+                yield f"{family}-{evolution}-{column}", plain | tree
 
 
 OF_FAMILIES = dict(case for family in FAMILIES if not family.quasi for case in variants(family))
 COX = OF_FAMILIES.pop("cox-log-hazard")  # Its rows have no laws of their own.
 OF_COVARIANCES = dict(covariances())
-CASES = OF_FAMILIES | OF_COVARIANCES | {"cox": COX}
+IN_LAYERS = {
+    "zi-groups": {"formula": "count ~ x + (1 | g)", "family": "poisson", "zi": "~ (1 | g)"},
+    "multinomial-groups": {"formula": "kind ~ x + (1 | g)", "family": "multinomial"},
+}
+CASES = OF_FAMILIES | OF_COVARIANCES | IN_LAYERS | {"cox": COX}
 
 
 @cache
@@ -113,10 +130,14 @@ def point_of(name):
 
 def laws_of(name, shift=0.0):
     model, at = fits_of(name).model, point_of(name)
-    return model.fitted_laws(at.coefficients @ model.design.basis + shift, at.nuisance)
+    return model.fitted_laws(model.fixed_part(at.coefficients) + shift, at.nuisance)
 
 
-@pytest.mark.parametrize("name", OF_FAMILIES)
+# The others have several predictors, and so neither one slope nor one residual for each row.
+SINGLE = [name for name in OF_FAMILIES if "multinomial" not in name]
+
+
+@pytest.mark.parametrize("name", SINGLE)
 def test_the_engine_has_the_density_and_its_derivatives(name):
     fits, at, y = fits_of(name), point_of(name), fits_of(name).model.response.y
     up, here, down = (laws_of(name, shift).log_density(y) for shift in (1e-3, 0, -1e-3))
@@ -136,10 +157,30 @@ def test_the_engine_has_the_density_and_its_derivatives(name):
     assert rows.log_concave <= (weight >= 0).all()
 
 
+def test_the_engine_has_the_derivatives_for_each_category():
+    name = "multinomial-logit"
+    fits, at = fits_of(name), point_of(name)
+    chances = special.softmax([np.zeros(ROWS), *laws_of(name).given.eta.reshape(3, ROWS)], axis=0)
+    seen = np.arange(4)[:, None] == TABLE["kind"].to_numpy()
+    value, score, weight = row_derivatives(fits.problem.rows, fits.problem.base(at), at.nuisance)
+    assert laws_of(name).log_density(fits.model.response.y) == pytest.approx(
+        np.log((chances * seen).sum(axis=0))
+    )
+    assert value == pytest.approx(np.log(chances[seen]).sum(), rel=1e-10)
+    assert score[: 3 * ROWS] == pytest.approx((seen - chances)[1:].ravel())
+    first, second = np.triu_indices(4, 1)
+    assert weight == pytest.approx((chances[first] * chances[second]).ravel())
+
+
 @pytest.mark.parametrize("name", OF_FAMILIES)
 def test_the_distribution_function_sums_the_density(name):
     laws, y = laws_of(name), fits_of(name).model.response.y
-    if laws.family.continuous:
+    if laws.family.atoms:
+        for atom in laws.family.atoms:
+            at = np.full(ROWS, atom)
+            assert laws.at_most(at) - laws.below(at) == pytest.approx(np.exp(laws.log_density(at)))
+        y = TABLE["share"].to_numpy()
+    if not laws.family.counted:
         found, _ = integrate.quad_vec(lambda t: y * np.exp(laws.log_density(t * y)), 0.5, 1)
         assert laws.at_most(y) - laws.at_most(y / 2) == pytest.approx(found, abs=1e-8)
     else:
@@ -147,12 +188,20 @@ def test_the_distribution_function_sums_the_density(name):
         assert laws.at_most(y) == pytest.approx(np.sum(chances, axis=0), abs=1e-10)
 
 
-@pytest.mark.parametrize("name", OF_FAMILIES)
+# A Tweedie model gives no quantiles, and turns shares into draws in a way of its own.
+@pytest.mark.parametrize("name", [name for name in OF_FAMILIES if "tweedie" not in name])
 def test_quantiles_invert_the_distribution_function(name):
     laws = laws_of(name)
-    shares = np.random.default_rng(4).beta(0.3, 0.3, (20, len(laws.given.eta))).clip(1e-6, 1 - 1e-6)
-    y = laws.quantile(shares)
-    assert (laws.below(y) - 1e-9 <= shares).all() and (shares <= laws.at_most(y) + 1e-9).all()
+    shares = np.random.default_rng(4).beta(0.3, 0.3, (20, ROWS)).clip(1e-6, 1 - 1e-6)
+    for own, y in zip(shares, laws.quantile(shares), strict=True):
+        assert (laws.below(y) - 1e-9 <= own).all() and (own <= laws.at_most(y) + 1e-9).all()
+
+
+def test_uniform_shares_become_tweedie_draws():
+    laws, rng = laws_of("tweedie-dispersion"), np.random.default_rng(4)
+    draws = laws.from_uniform(rng.random((200, ROWS)))
+    ranks = rng.uniform(laws.below(draws), laws.at_most(draws))
+    assert stats.kstest(ranks.ravel(), "uniform").pvalue > 1e-3
 
 
 @pytest.mark.parametrize("name", OF_FAMILIES)
@@ -161,6 +210,8 @@ def test_draws_follow_the_distribution(name):
     draws = np.array([laws.draw(rng) for _ in range(300)])
     low, high = (np.array([*map(tail, draws)]) for tail in (laws.below, laws.at_most))
     assert stats.kstest(rng.uniform(low, high).ravel(), "uniform").pvalue > 1e-3
+    if name not in SINGLE:
+        return
     # Working residuals have a mean of zero, and the variance that their weights say.
     errors, weights = np.array([*map(laws.working, draws)]).transpose(1, 0, 2)
     scores = errors * np.sqrt(weights)
@@ -233,7 +284,9 @@ def test_draws_have_the_covariance_that_the_likelihood_assumes(name):
     assert np.cov(white) == pytest.approx(np.eye(ROWS), abs=0.13)
 
 
-@pytest.mark.parametrize("name", [name for name in OF_COVARIANCES if "poisson" in name])
+@pytest.mark.parametrize(
+    "name", [*(name for name in OF_COVARIANCES if "poisson" in name), *IN_LAYERS]
+)
 def test_the_integrated_likelihood_has_its_gradient(name):
     objective = fits_of(name).problem.objective()
     x = objective.coordinates.of(point_of(name))

@@ -95,7 +95,7 @@ def test_it_combines_with_extra_zeros():
     expected = np.log(extra * (data["count"] == 0) + (1 - extra) * counted).sum()
     assert fit.likelihood.loglik == pytest.approx(expected, abs=1e-7)
     for answer in (fit.frequentist, fit.likelihood, fit.bayes):
-        assert set(answer.terms.index) == {"mined", "dispersion:cover", "zi:mined"}
+        assert set(answer.terms.index) == {"mined", "dispersion:cover", "zi:mined", "joint:mined"}
 
 
 def test_a_level_with_poisson_scatter_has_an_infinite_shape():
