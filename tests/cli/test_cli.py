@@ -202,3 +202,15 @@ def test_ctrl_c_exits_130_without_a_traceback():
         process.send_signal(signal.SIGINT)
         assert process.communicate()[1].strip() == b""
     assert process.returncode == 130
+
+
+@pytest.mark.slow
+def test_a_hurdle_and_a_check_along_a_column():
+    data, formula = ROOT / "tests" / "data" / "Salamanders.csv", "count ~ mined"
+    options = "--family", "poisson", "--hurdle", "~ cover", "--along", "DOY"
+    outcome = run("fit", str(data), formula, *options)
+    fit = tc.fit(formula, data, family="poisson", hurdle="~ cover")
+    assert outcome.exit_code == 0
+    assert "hurdle:cover" in outcome.stdout
+    check = " ".join(str(fit.check(along="DOY")).split())
+    assert "Moran's I" in check and check in " ".join(outcome.stdout.split())
