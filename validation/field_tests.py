@@ -123,7 +123,8 @@ def two_parts(option, family, rows, grouped, rng, seed):
 
 CELLS = {
     **{f"s(x), {f}, {n} rows": (smooth, f, n, CURVE, False) for f, n in
-       [("gaussian", 20), ("gaussian", 120), ("poisson", 60), ("negbin", 60), ("binomial", 120)]},
+       [("gaussian", 20), ("gaussian", 120), ("poisson", 60), ("negbin", 60), ("binomial", 40),
+        ("binomial", 120)]},
     "s(x, by = f), gaussian, 108 rows": (smooth, "gaussian", 108, "s(x, by = f)", False),
     "s(x), cyclic, gaussian, 60 rows": (smooth, "gaussian", 60, 's(x, bs = "cc")', False),
     "s(x) within 12 groups, gaussian": (smooth, "gaussian", 72, CURVE, True),

@@ -75,10 +75,13 @@ class Bends:
 
 def period_of(distinct: Array) -> float:
     """A usual cycle that the values nearly fill, as months 1 to 12 do, or else their range."""
-    span, gap = np.ptp(distinct), np.diff(distinct).max()
-    fitting = (x for x in CYCLES if distinct[0] >= 0 and distinct[-1] <= x * (1 + 1e-6))
-    cycle = next(fitting, math.inf)
-    return float(cycle if cycle - span <= max(2 * gap, 0.05 * span) else span)
+    span, gaps = np.ptp(distinct), np.diff(distinct)
+    longest = span + max(2 * gaps.max(), 0.05 * span)
+    usual = [x for x in CYCLES if (distinct % 1).any() or not x % 1]
+    fitting = [x for x in usual if distinct[0] >= 0 and distinct[-1] * (1 - 1e-6) <= x <= longest]
+    # The way round is one more step, or none where the cycle's end is given twice.
+    way_round = 0 if span in fitting else np.median(gaps)
+    return float(min(fitting, key=lambda x: abs(x - span - way_round), default=span))
 
 
 def _spread(distinct: Array, count: int) -> Array:
@@ -110,7 +113,7 @@ def _roughness(raw: Bends) -> Array:
     return (widths * middle).T @ middle + (widths * change).T @ change / 12
 
 
-def _size(smooth: Smooth, distinct: int) -> int:
+def _size(smooth: Smooth, distinct: int, rows: int) -> int:
     name = smooth.x.text
     if distinct < LEAST_DISTINCT:
         raise InputError(
@@ -122,7 +125,7 @@ def _size(smooth: Smooth, distinct: int) -> int:
         raise InputError(
             f"In {smooth.text}, k cannot be above the {distinct} different values of {name}."
         )
-    return smooth.size or min(USUAL_SIZE, distinct)
+    return smooth.size or min(USUAL_SIZE, distinct, max(rows // 2, 4))
 
 
 def _raw(smooth: Smooth, x: Array) -> Bends:
@@ -132,7 +135,7 @@ def _raw(smooth: Smooth, x: Array) -> Bends:
         span = smooth.period or period_of(distinct)
     scaled = ((x - origin) / span).round(6)
     distinct = np.unique(np.append(scaled % 1, 1.0).round(6) if is_cyclic else scaled)
-    size = _size(smooth, len(distinct))
+    size = _size(smooth, len(distinct), len(x))
     if smooth.basis == "tp":
         return Bends(origin, span, *_thin_plate(distinct, size), is_cyclic)
     values = np.eye(size)[[*range(size - 1), 0], :-1] if is_cyclic else np.eye(size)

@@ -139,8 +139,9 @@ def _check_responses(fits: Sequence[Fit]) -> None:
             )
         if _measure(family, first) != _measure(its_family, other):
             raise InputError(
-                f"A {family.name} and a {its_family.name} model cannot be compared: one "
-                "gives densities and the other probabilities. Compare families of the same kind."
+                f"The {family.name} and {its_family.name} models cannot be compared: for some "
+                "rows, one gives densities and the other probabilities. Compare families of the "
+                "same kind."
             )
         same = np.allclose(first.y, other.y, rtol=1e-12, atol=0)
         if first.success and other.success:  # Which outcome is counted does not matter.

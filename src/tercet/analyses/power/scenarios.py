@@ -19,7 +19,12 @@ from tercet.errors import InputError
 from tercet.regression.answers.fitted import FittedModel
 from tercet.regression.likelihood.fits import Fits
 from tercet.regression.likelihood.problem import Estimate
-from tercet.regression.likelihood.simulation import printed_values, with_values
+from tercet.regression.likelihood.simulation import (
+    curve_parts,
+    fitted_bends,
+    printed_values,
+    with_values,
+)
 from tercet.regression.model.model import Model
 from tercet.regression.post.simulate import true_estimate
 
@@ -80,6 +85,8 @@ def planned(model: Model, n: int | None, groups: Mapping[str, int]) -> tuple[Stu
         )
     if model.asked.tree is not None and (n or groups):
         raise InputError("A tree fixes the species, so only the effect can be varied.")
+    if model.frame.space and (n or groups):
+        raise InputError("The places are fixed by the table, so only the effect can be varied.")
     if model.has_relatives and (n or groups):
         raise InputError("The relatives are fixed by their file, so only the effect can be varied.")
     rows: Indices
@@ -103,6 +110,7 @@ class Scenario:
     batched: bool  # Whether many responses can be fitted at once.
     gaussian: bool
     truths: tuple[Estimate, Estimate]
+    curves: tuple[Array, Array]  # What the bends of any smooths add to the rows.
 
 
 def stated_truth(fitted: FittedModel, stated: dict[str, float]) -> Estimate:
@@ -144,8 +152,11 @@ def _carried_over(old: Model, at: Estimate, new: Model, rows: Array) -> Estimate
 
 
 def scenarios_of(
-    model: Model, size: dict[Any, Any], points: list[tuple[dict, Estimate]], terms: list[str]
+    fits: Fits, size: dict[Any, Any], points: list[tuple[dict, Estimate]], terms: list[str]
 ) -> Iterable[Scenario]:
+    model = fits.model
+    if model.family.predictors > 1:
+        raise InputError("There is no power for a multinomial fit. Plan one pair of categories.")
     groups = {name: count for name, count in size.items() if name is not None}
     study, rows = planned(model, size[None], groups)
     try:
@@ -163,4 +174,10 @@ def scenarios_of(
         smaller = new.design.subspace(new.design.type_two(term)[1])
         null = replace(truth, coefficients=smaller @ smaller.T @ truth.coefficients)
         labels = {"term": term.name, "n": new.n} | groups | {f"true {k}": stated[k] for k in stated}
-        yield Scenario(labels, study, bool(batch_route(new)), new.gaussian, (truth, null))
+        curves = [np.zeros(new.n), np.zeros(new.n)]
+        for wiggle in model.wiggles:
+            own = curve_parts(fits, fitted_bends(fits, at), wiggle)[rows]
+            curves[0] += own
+            curves[1] += own * (wiggle.smooth.name != term.name)
+        known = bool(batch_route(new)), new.gaussian
+        yield Scenario(labels, study, *known, (truth, null), (curves[0], curves[1]))

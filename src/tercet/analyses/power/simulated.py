@@ -48,8 +48,8 @@ def _simulate_piece(
 ) -> Array:
     """P-values or, without `alpha`, log Bayes factors. Both see the same simulated data."""
     fits, name = Fits(scenario.study.model()), scenario.labels["term"]
-    truth = scenario.truths[absent]
-    y = [simulated_response(fits, stream(seed, "power", absent, j), truth) for j in studies]
+    truth, curves = scenario.truths[absent], scenario.curves[absent]
+    y = [simulated_response(fits, stream(seed, "power", absent, j), truth, curves) for j in studies]
     replicates = Replicates(fits, np.array(y), next(t for t in fits.model.terms if t.name == name))
     return replicates.log_bayes_factors() if alpha is None else replicates.p_values(truth, alpha)
 
@@ -222,7 +222,9 @@ def simulated_power(
         raise InputError(f"Those sizes and effects make over {MOST_SCENARIOS} designs. Give fewer.")
     with fitted.working():
         points = [(stated, stated_truth(fitted, stated)) for stated in _grid(effects)]
-        scenarios = [x for size in _grid(sizes) for x in scenarios_of(model, size, points, terms)]
+        scenarios = [
+            x for size in _grid(sizes) for x in scenarios_of(fitted.fits, size, points, terms)
+        ]
         truth = printed_values(model, points[0][1])
     notes = list(model.warnings)
     prefixes = tuple(side.named("") for side in model.sides)

@@ -19,7 +19,7 @@ from tercet.regression.checking import neighbours
 from tercet.regression.checking.checks import MEASURES, Checks, Finding, Outcome, as_finding
 from tercet.regression.checking.hazards import concordance
 from tercet.regression.checking.loo import Loo, LooRecord
-from tercet.regression.likelihood.simulation import simulated_response
+from tercet.regression.likelihood.simulation import curve_parts, simulated_response
 from tercet.render import numbers
 from tercet.render.document import (
     Column,
@@ -131,7 +131,7 @@ class PlainCheck(Checklist):
 
 
 class Check(Checklist):
-    _measures = MEASURES | {"correlation": neighbours.MEASURE}
+    _measures = MEASURES | dict.fromkeys(("correlation", "flexibility"), neighbours.MEASURE)
 
     def __init__(self, fitted: FittedModel, along: Sequence[str] | None = None) -> None:
         self._fitted = self.workspace = fitted
@@ -153,6 +153,8 @@ class Check(Checklist):
             found["correlation"] = neighbours.correlation_along(
                 checks.fit, self._along, self._places
             )
+        if self._fitted.model.wiggles and checks.usable and checks.is_single:
+            found["flexibility"] = neighbours.along_smooths(checks.fit)
         return found
 
     @lazy
@@ -237,7 +239,8 @@ class Check(Checklist):
         weighted = bool(response.categories) and response.size.max() > 1
         # Observations that share a row are simulated apart, or a sample of them if they are many.
         repeats = np.ceil(response.size * min(1, 1e5 / response.size.sum())).astype(int)
-        for at in self._fitted.posterior.thinned(count)[0].estimates():
+        fits, (points, effects) = self._fitted.fits, self._fitted.posterior.thinned(count)
+        for j, at in enumerate(points.estimates()):
             if weighted:
                 change = at.coefficients - self._fitted.maximum.coefficients
                 eta = self._fitted.fits.linear_predictor + model.fixed_part(change)
@@ -246,7 +249,8 @@ class Check(Checklist):
                 )
                 sets.append(model.laws(eta, at.nuisance, response.size, ()).draw(rng))
             else:
-                sets.append(response.recorded(simulated_response(self._fitted.fits, rng, at)).y)
+                curves = None if effects is None else curve_parts(fits, effects[j])
+                sets.append(response.recorded(simulated_response(fits, rng, at, curves)).y)
         if weighted:
             return np.repeat(response.y, repeats), np.array(sets)
         return observed, model.family.observed(np.array(sets), response.size)

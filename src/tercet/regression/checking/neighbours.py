@@ -6,6 +6,7 @@ them correlated even under a true model, so the null distribution is simulated t
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -102,3 +103,16 @@ def correlation_along(fit: Linearised, along: Sequence[str], places: Places) -> 
         "not independent, and intervals may be too narrow."
     )
     return Outcome(excess, p, problem, _advice(model, along, places), p < SERIOUS)
+
+
+def along_smooths(fit: Linearised) -> Outcome:
+    """The worst of them. A basis that is too small leaves waves in the residuals (Wood 2017)."""
+    model, worst = fit.model, Outcome()
+    for smooth in (each for each in model.frame.smooths if not each.by):
+        name = smooth.written.x.text
+        if name in model.frame.columns and len(np.unique(smooth.x.values)) >= 2 * LEAST_PLACES:
+            found = correlation_along(fit, [name], find_places(model, [name]))
+            advice = f"{smooth.name} may be too stiff. Try k = {3 * len(smooth.columns) + 6}."
+            if not found.p >= worst.p:
+                worst = replace(found, advice=advice) if found.problem else found
+    return worst

@@ -23,7 +23,7 @@ from tercet.regression.covariance.correlated import Correlated
 from tercet.regression.covariance.covariance import Covariance, Residual, Route
 from tercet.regression.covariance.groups import has_room_for_row_effects
 from tercet.regression.covariance.whitening import Sequential
-from tercet.regression.parameters import Parameter, Share, Written
+from tercet.regression.parameters import Interval, Parameter, Profiler, Share, Written
 from tercet.regression.response.family import Family
 from tercet.regression.response.response import Response
 from tercet.regression.sparse.algebra import add_effects
@@ -62,6 +62,10 @@ class Reach(Share):
 
     def printed(self, values: Array) -> list[Array]:
         return [self.unit / self.rates(values[:, 0]) * (values[:, 0] > 0)]
+
+    def interval(self, name: str, profiler: Profiler) -> Interval:
+        lower, upper = super().interval(name, profiler)
+        return lower, math.inf if upper * self.slowest > 0.999 * self.unit else upper
 
     def from_printed(self, printed: Mapping[str, float]) -> Array:
         size = printed[self.name] / self.unit

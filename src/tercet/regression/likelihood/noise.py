@@ -7,6 +7,7 @@ from tercet.design.design import cells_of
 from tercet.errors import InputError
 from tercet.messages import counted
 from tercet.numerics.rounding import EPSILON, relative_error
+from tercet.regression.covariance.space import OfSpace
 from tercet.regression.likelihood.gaussian import GaussianProblem
 from tercet.regression.likelihood.generalised import GeneralisedProblem
 from tercet.regression.likelihood.problems import AnyProblem, residuals_from
@@ -23,6 +24,26 @@ def _rounding_variance(model: Model, y: Array, rows: Indices | slice = slice(Non
     # A constant is solved for exactly, and the rest of the fit to about 13 digits.
     varying = y - y.mean() if model.frame.fixed.intercept else y
     return float(np.mean((own + on_link_scale) ** 2) + 1e-26 * np.mean(varying**2))
+
+
+def _check_repeats(model: Model, space: OfSpace, y: Array) -> None:
+    """If the terms can fit all differences within places, a nugget of zero is infinitely likely."""
+    places = space.coordinates.T.round(3)
+    _, firsts, place = np.unique(places, return_index=True, return_inverse=True, axis=0)
+    first = firsts[place.ravel()]
+    if not len(repeats := np.flatnonzero(first != np.arange(model.n))):
+        return
+    columns = np.vstack([model.design.basis, y]).T
+    within = columns[repeats] - columns[first[repeats]]
+    terms = np.where(np.abs(within[:, :-1]) > 1e-9, within[:, :-1], 0)
+    left = within[:, -1] - terms @ np.linalg.lstsq(terms, within[:, -1], rcond=1e-9)[0]
+    if np.abs(left).max() <= 1e-9 * y.std():
+        rows = map(model.table.row_name, model.frame.rows[[first[repeats[0]], repeats[0]]].tolist())
+        raise InputError(
+            f"Some rows share a place, as {' and '.join(rows)} do, but they are too few or too "
+            "alike to show how much rows at one place differ. Keep one row for each place, or "
+            "their mean."
+        )
 
 
 def _mostly_exact(model: Model, y: Array) -> bool:
@@ -96,6 +117,8 @@ def check_noise(model: Model, problem: AnyProblem) -> None:
     if model.residual and model.frame.series:
         for values in (y, residuals_from(y, basis)):
             model.residual.check_scatter(values, name)
+    if isinstance(model.residual, OfSpace):
+        _check_repeats(model, model.residual, y)
     if model.family.heavy_tailed and _mostly_exact(model, y):
         raise InputError(
             f'The terms predict "{name}" exactly in over two thirds of the rows, as when most '
@@ -108,6 +131,11 @@ def check_noise(model: Model, problem: AnyProblem) -> None:
     if any(len(block.grouping.levels) * len(block.columns) >= model.n for block in model.blocks):
         return  # Likewise relatives with one row each.
     if len(problem.pattern.block) == len(model.block_of) and problem.groups_fit_exactly():
+        if model.wiggles:
+            raise InputError(
+                f'The smooths and other terms could predict "{name}" exactly, which leaves no '
+                "scatter to judge them by. Lower k, as in s(x, k = 4), or drop a term."
+            )
         terms = " + ".join(block.term.name for block in model.blocks) or "an effect of each species"
         raise InputError(
             f'With {terms}, the terms predict "{name}" exactly, which leaves no variation within '

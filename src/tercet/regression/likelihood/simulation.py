@@ -10,6 +10,8 @@ import numpy as np
 from tercet.arrays import Array
 from tercet.errors import InputError
 from tercet.options.quantities import chosen_from
+from tercet.regression.covariance.wiggles import Wiggle
+from tercet.regression.likelihood.bends import columns_of, curves_of, places_of
 from tercet.regression.likelihood.fits import Fits, scales_at
 from tercet.regression.likelihood.problem import Estimate
 from tercet.regression.model.model import Model
@@ -76,14 +78,39 @@ def group_parts(pattern: Pattern, factor: Array, normals: Array) -> Array:
     return parts
 
 
-def simulated_predictor(fits: Fits, rng: np.random.Generator, at: Estimate) -> Array:
-    """With new group effects."""
-    model = fits.model
+def curve_parts(fits: Fits, effects: Array, wiggle: Wiggle | None = None) -> Array:
+    """What the bends among these effects add to the engines' rows: of one smooth, or of all."""
+    part = np.zeros(len(fits.problem.pattern.cell))
+    for curve in curves_of(fits, wiggle):
+        part += effects[places_of(fits, curve)] @ columns_of(fits, curve)
+    return part
+
+
+def fitted_bends(fits: Fits, at: Estimate) -> Array:
+    """All the effects, with each curve stretched from its fitted SD to the one given."""
+    effects, fitted = fits.group_effects.copy(), fits.best.estimate.factor
+    for curve in curves_of(fits):
+        if at.factor[curve, curve] and not fitted[curve, curve]:
+            raise InputError("The fitted curve is straight, so it has no shape to give an SD to.")
+        effects[places_of(fits, curve)] *= abs(
+            at.factor[curve, curve] / (fitted[curve, curve] or 1)
+        )
+    return effects
+
+
+def simulated_predictor(
+    fits: Fits, rng: np.random.Generator, at: Estimate, curves: Array | None = None
+) -> Array:
+    """With new group effects. Smooths bend at random too, unless their `curves` are given."""
+    model, factor = fits.model, at.factor.copy()
     eta = model.fixed_part(at.coefficients)
+    if curves is not None:
+        eta += curves[: len(eta)]
+        factor[curves_of(fits)] = 0
     if model.mixed:
         pattern = fits.problem.pattern.at(at.extra)
         normals = rng.standard_normal((1, len(pattern.begin)))
-        eta += group_parts(pattern, at.factor, normals)[0, : len(eta)]
+        eta += group_parts(pattern, factor, normals)[0, : len(eta)]
     return eta
 
 
@@ -95,10 +122,12 @@ def with_baseline(fits: Fits, laws: RowLaws, at: Estimate) -> RowLaws:
     return laws.at(own=fits.model.fixed_part(at.coefficients) + grouped)
 
 
-def simulated_response(fits: Fits, rng: np.random.Generator, at: Estimate | None = None) -> Array:
+def simulated_response(
+    fits: Fits, rng: np.random.Generator, at: Estimate | None = None, curves: Array | None = None
+) -> Array:
     """At the maximum likelihood, or at given values."""
     model, estimate = fits.model, at or fits.best.estimate
-    eta = simulated_predictor(fits, rng, estimate)
+    eta = simulated_predictor(fits, rng, estimate, curves)
     laws = model.fitted_laws(eta, estimate.nuisance)
     if residual := model.residual:
         errors = residual.draw(model.values_of(residual.parameters, estimate.extra), rng)

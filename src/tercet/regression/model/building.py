@@ -185,6 +185,11 @@ def _family_and_response(
             )
         family = KnownVariances(family.link)
     family = family if asked.hurdle is None else without_zeros(family)
+    if asked.hurdle is not None and family.continuous:
+        raise InputError(
+            'A hurdle is for counts. For amounts with exact zeros, use the family "tweedie", and '
+            'for proportions "ordbeta".'
+        )
     response = family.read(source)
     if family.truncated and asked.hurdle is None and asked.zi is None:
         what = f'In a {family.name} model "{source.name}" cannot be zero'

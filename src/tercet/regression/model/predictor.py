@@ -81,9 +81,9 @@ class SidePredictor(Predictor, Parameter):
             or not frame.fixed.intercept
         ):
             raise InputError(
-                f'The {cls.title} "{tilde}{right}" takes an intercept, '
-                f"fixed terms{' and group terms' * (not cls.scales_dispersion)} only. Remove any "
-                "other term, offset, 0 or - 1. For a curve, use ns(x, 3)."
+                f'The {cls.title} "{tilde}{right}" takes only an intercept'
+                f"{' and fixed' if cls.scales_dispersion else ', fixed and group'} terms. Remove "
+                "any other term, offset, 0 or - 1. For a curve, use ns(x, 3)."
             )
         return frame
 

@@ -111,9 +111,12 @@ def _extra_priors(model: Model, scale: float) -> ExtraPriors:
     return ExtraPriors(linear, blocks, rows, spreads, _table(routines, 4, np.int64), constants)
 
 
-def _effect_priors(model: Model) -> EffectPriors:
+def _effect_priors(model: Model, scale: float) -> EffectPriors:
     written, covariances = model.priors.written, model.covariances
     parts = [part for each in covariances for part in each.sd_priors(written)]
+    # A smooth's SD is the size of an effect, and is rescaled as the other effects' priors are.
+    curves = {name for each in model.wiggles for name in each.sd_names}
+    parts = [x._replace(total=x.total / scale) if x.name in curves else x for x in parts]
     correlations = (each.correlation_priors(written) for each in covariances)
     sizes = np.array([part.size for part in parts], np.int64)
     return EffectPriors(
@@ -129,7 +132,11 @@ def _effect_priors(model: Model) -> EffectPriors:
 def prior_tables(
     model: Model, coefficients: Sequence[PriorBlock], separated: bool, scale: float = 1.0
 ) -> PriorTables:
-    effects, others, df = _effect_priors(model), _dispersion_rows(model), model.family.prior_df
+    effects, others, df = (
+        _effect_priors(model, scale),
+        _dispersion_rows(model),
+        model.family.prior_df,
+    )
     # A t's mixing variance joins θ where that pays: when it frees a Gaussian model of all other
     # sampling, when separation leaves the posterior with its tails, or when many share it.
     few = sum(block.distribution is None for block in coefficients) <= 8

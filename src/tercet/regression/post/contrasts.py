@@ -173,6 +173,9 @@ def contrasts(
     model, levels = fitted.model, Levels(fitted.model, asked.where)
     slope = None if asked.slope is None else Slope(levels.grid, asked.slope)
     printing = printing_ratios(model, "response" if asked.include_zeros else asked.scale)
+    if printing.words and model.family.bends_mean and not asked.include_zeros:
+        part = "before the zeros are cut off" if model.family.truncated else "between 0 and 1"
+        printing = replace(printing, words=f"{printing.words} {part}")
     families: list[Mapping[str, Weighted]]
     if levels.compared:
         sign = "/" if printing.words else "-"

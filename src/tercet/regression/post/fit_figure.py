@@ -63,6 +63,11 @@ class FitFigure:
         pairs = zip(self._model.terms, self._design.grid.columns_of_terms, strict=True)
         return [term.name for term, columns in pairs if columns and columns <= names]
 
+    def _of_both_parts(self, term: str) -> str:
+        """The means that are drawn include any zeros, so their test does too where there is one."""
+        joint = f"joint:{term}"
+        return joint if joint in {*self._judged.trial.terms} - self._withheld else term
+
     def _rows(self, view: View) -> Indices:
         if not (view.facet and view.facet[0].groups):
             return np.arange(self._model.n)
@@ -80,9 +85,9 @@ class FitFigure:
             name for name in terms if name in judged.trial.terms and name not in self._withheld
         ]
         if len(terms) == len(tested) == 1:
-            wanted = self._options.brackets == "bf"
-            log_bf = judged.bayes.terms["log_bf"][tested[0]] if wanted else math.nan
-            corner = judged.frequentist.terms["p"][tested[0]], log_bf
+            wanted, name = self._options.brackets == "bf", self._of_both_parts(tested[0])
+            log_bf = judged.bayes.terms["log_bf"][name] if wanted else math.nan
+            corner = judged.frequentist.terms["p"][name], log_bf
         words = self._options.words
         at = {n: x if isinstance(x, str) else number_name(x) for n, x in self._at(view).items()}
         title = listed([f"{self._named(n)} = {words(x, in_words(n))}" for n, x in at.items()])
@@ -255,10 +260,8 @@ class FitFigure:
         ]
 
     def _shares(self, view: View) -> Shares:
-        factors = [each.groups for each in view.predictors if each.groups]
+        factors = [each.groups or in_quarters(each) for each in view.predictors]
         response, rows = self._model.response, self._rows(view)
-        if not factors:
-            factors = [in_quarters(view.across)]
         shape = [len(each.levels) for each in factors]
         counts = np.zeros((math.prod(shape), len(response.categories)))
         cells = np.ravel_multi_index([each.codes[rows] for each in factors], shape)
@@ -296,7 +299,13 @@ class FitFigure:
             yield "The control is a constant, and so the other groups were tested against it."
         if model.zi or model.hurdle:
             zeros = "extra zeros" if model.zi else "zeros"
-            yield f"The means include the {zeros}, and the tests are of the other counts."
+            has_joint = any(self._of_both_parts(x.name) != x.name for x in self._model.terms)
+            some = (
+                "tests of counts and zeros together are marked as such; the others"
+                if has_joint
+                else "the tests"
+            )
+            yield f"The means include the {zeros}, and {some} are of the other counts."
         shown = {each.name for view in views for each in view.predictors}
         others = [name for name in self._design.predictors if name not in shown]
         if len(views) > 1 and not views[0].facet:
@@ -307,7 +316,9 @@ class FitFigure:
             yield f"The estimates allow for {names}{held}, and the points do not."
         terms = dict.fromkeys(name for view in views for name in self._terms(view))
         if tested := {
-            n: self._named(n) for n in terms if n in judged.trial.terms and n not in self._withheld
+            own: self._named(n) + ", on counts and zeros together" * (own != n)
+            for n, own in zip(terms, map(self._of_both_parts, terms), strict=True)
+            if n in judged.trial.terms and n not in self._withheld
         }:
             yield test_sentence(judged.record, tested)
         if doubted := [self._named(name) for name in terms if name in self._withheld]:

@@ -251,14 +251,11 @@ class FitSummary(Summary):
         return sizes and replace(sizes, averaged=averaged, held=held, is_unbalanced=is_uneven)
 
     def _has_sizes(self, columns: set[str]) -> bool:
-        """A curve has no one slope, and several categories have no one odds ratio."""
+        """Curves have no one slope or gap, and several categories have no one odds ratio."""
         pairs = zip(self.model.terms, self.design.grid.columns_of_terms, strict=True)
         smooths = {each.name for each in self.model.frame.smooths}
         curved = {x for term, own in pairs if term.name in smooths for x in own}
-        return (
-            self.model.family.predictors == 1
-            and not curved & columns & self.design.grid.held.keys()
-        )
+        return self.model.family.predictors == 1 and not curved & columns
 
     def sizes(self, term: str) -> Sizes | None:
         for each in self.model.terms:

@@ -367,6 +367,8 @@ def predict(fitted: FittedModel, new: Any, kind: str, group: str) -> pd.DataFram
         unknown |= np.isnan(basis).any(axis=0)
     found[:, unknown] = np.nan
     warn([*fitted.warnings, *fitted.posterior.sampling_notes()])
+    if model.frame.space:
+        warn([f"These are for a typical place: they leave out {model.frame.space.name}."])
     if count := unknown.sum():
         warn([f"{count} of these rows need a coefficient that cannot be estimated, and get NaN."])
     values = np.full((len(rows.complete), len(columns)), np.nan)

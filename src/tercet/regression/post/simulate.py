@@ -1,12 +1,14 @@
 """New data from a fit or from its prior, and the coverage of its intervals."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
 
+from tercet.arrays import Array
 from tercet.errors import InputError
 from tercet.messages import listed
 from tercet.progress import announce
@@ -14,7 +16,13 @@ from tercet.regression.answers.fitted import FittedModel
 from tercet.regression.answers.sources import FitAnswers
 from tercet.regression.likelihood.fits import Fits
 from tercet.regression.likelihood.problem import Estimate, Points
-from tercet.regression.likelihood.simulation import printed_values, simulated_response, with_values
+from tercet.regression.likelihood.simulation import (
+    curve_parts,
+    fitted_bends,
+    printed_values,
+    simulated_response,
+    with_values,
+)
 from tercet.regression.model.model import Model
 from tercet.regression.posterior.prior_draws import draw_prior
 from tercet.results.coverage import Coverage, coverage_study, simulated_names, simulation_request
@@ -90,15 +98,24 @@ def simulate(
     seed = model.asked.seed if seed is None else seed
     count, rng = simulation_request(source, truth, count, most, seed)
     notes: list[str] = []
+    curves: Iterable[Array | None] = repeat(None)
     if source == "fit":
         points = [true_estimate(fitted, truth)] * count
+        if model.wiggles:
+            curves = repeat(curve_parts(fitted.fits, fitted_bends(fitted.fits, points[0])))
+    elif source == "posterior" and model.wiggles:
+        (found, effects), notes = fitted.posterior.thinned(4000), fitted.posterior.sampling_notes()
+        assert effects is not None
+        chosen = rng.integers(len(effects), size=count)
+        points = Points(*(part[chosen] for part in found)).estimates()
+        curves = (curve_parts(fitted.fits, effects[j]) for j in chosen)
     else:
         found, notes = parameter_draws(fitted, source, count, rng)
         points = found.estimates()
     if model.frame.censoring:
         notes = [*notes, "These are the values themselves, before any censoring."]
     announce("Simulating")
-    drawn = (simulated_response(fitted.fits, rng, at) for at in points)
+    drawn = (simulated_response(fitted.fits, rng, *at) for at in zip(points, curves, strict=False))
     responses = np.fromiter(drawn, (float, (model.n,)), count).T
     if not np.isfinite(responses).all():
         raise InputError("These values or priors are so extreme that the data overflow.")

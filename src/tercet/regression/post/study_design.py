@@ -238,7 +238,11 @@ class StudyDesign:
         elif response.success:
             name, centre = f"Proportion {_counted(model)}", "proportion"
         elif scale and scale.name == "log" and offset.any():
-            if exposure := self.grid.exposure:
+            if (exposure := self.grid.exposure) and family.truncated:
+                # Such a mean is not in proportion to the exposure, and so has no rate.
+                at = {exposure: float(f"{np.exp(offset.mean()):.3g}")}
+                name = f"{name} at {exposure} = {at[exposure]:g}"
+            elif exposure:
                 name, centre, at = f"{name} per unit of {exposure}", "rate", {exposure: 1.0}
             y = y * np.exp(self.grid.offset(Cell({}, at)) - offset)
         return Shown(name, y, centre, bool(scale and scale.geometric), at)

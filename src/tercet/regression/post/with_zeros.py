@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tercet.arrays import Array
-from tercet.inference.optimise import maximise
+from tercet.inference.optimise import maximise, noise_of
 from tercet.inference.profile import crossing
 from tercet.inference.references import Reference, chi_square_drop
 from tercet.regression.answers.fitted import FittedModel
@@ -95,6 +95,10 @@ class _Pulled:
     target: float
     patience: int = 12
 
+    @property
+    def noise(self) -> float:
+        return noise_of(self.surface.objective)
+
     def _gap(self, x: Array) -> tuple[float, Array]:
         value, tangent = self.function(self.surface.coordinates.estimate(x))
         return self.target - value, self.surface.coordinates.direction(tangent)[0]
@@ -170,7 +174,7 @@ class WithZeros(Estimands):
 
         start, tangent = function(self.fitted.maximum)
         direction = surface.coordinates.direction(tangent)[0]
-        error = min(math.sqrt(direction @ surface.best.inverse @ direction), 1.0)
+        error = min(math.sqrt(direction @ surface.best.inverse @ direction), 1.0) or 1.0
         pulled = partial(_Pulled, surface, function, STIFFNESS / error**2)
         return cache(lambda target: pulled(target).peak()), start, error
 
@@ -180,7 +184,7 @@ class WithZeros(Estimands):
         peak, start, error = self._peaks(name)
         step, limit = side * error * math.sqrt(2 * drop), side * (abs(start) + FARTHEST)
         target = crossing(lambda t: peak(t).fall, drop, start, step, limit, CLOSE)
-        if target == limit:
+        if target == limit or not abs(peak(target).slope) > CLOSE:
             return side * math.inf
         return peak(target).value + (drop - peak(target).fall) / peak(target).slope
 

@@ -19,6 +19,11 @@ _VISIBLE_SHARE_OF_ESTIMATE = 0.15
 _VISIBLE_SHARE_OF_INTERVAL = 0.08
 
 
+def on_the_counts(result: Result) -> str:
+    """Beside a hurdle, a term with no prefix is about only one part of the response."""
+    return " on the counts above zero" if result.model.hurdle else ""
+
+
 def meaning(result: Result, summary: Summary) -> list[str]:
     if not result.model.terms:
         none = "The model has no terms to test: the estimates describe all the rows together."
@@ -28,8 +33,14 @@ def meaning(result: Result, summary: Summary) -> list[str]:
     bends = {term.name for term in effects if term.kind == "bend"}
     curved = [replace(x, name=x.name.partition(":")[2]) for x in evidence if x.name in bends]
     trait = "the residuals" if effects else result.model.response
+    of_counts = {term.name for term in effects if not term.scale}
+    plain = [
+        replace(x, name=x.name + on_the_counts(result) * (x.name in of_counts))
+        for x in evidence
+        if x.name not in bends
+    ]
     return [
-        *verdicts([x for x in evidence if x.name not in bends], "an effect of", "effects of"),
+        *verdicts(plain, "an effect of", "effects of"),
         *verdicts(curved, "curvature in", "curvature in"),
         *sizes_in_brief(evidence, summary),
         *survival(evidence),

@@ -13,6 +13,7 @@ from tercet.render.document import Document, Paragraph, Role, Section, bulleted
 from tercet.results.evidence import EFFECT
 from tercet.results.prose import meaning
 from tercet.results.prose.citations import Bibliography
+from tercet.results.prose.meaning import on_the_counts
 from tercet.results.prose.model_words import model_methods, priors_in_words
 from tercet.results.prose.names import in_words, product_in_words
 from tercet.results.prose.result import sentences_of
@@ -129,7 +130,7 @@ def _subject(result: Result, term: TermRecord) -> str:
     if term.kind == "bend":
         return f"curvature in the effect of {in_words(term.name.partition(':')[2])}"
     part, _, name = term.name.partition(":") if term.scale else ("", "", term.name)
-    on = part and f" on the {_PARTS[part]}"
+    on = f" on the {_PARTS[part]}" if part else on_the_counts(result)
     if name.endswith(f":{PERIOD}"):
         return f"an effect of {in_words(name.removesuffix(f':{PERIOD}'))}, early or late"
     if term.kind == "interaction":
@@ -231,6 +232,7 @@ def _of_interest(result: Answers) -> list[str]:
 
 
 def _label(name: str) -> str:
+    name = re.sub("^(zi|hurdle):(?!sd|cor|Intercept)", "", name)  # The sentence names the part.
     for pattern, words in _SCALES.items():
         if found := re.fullmatch(pattern, name):
             name = found.expand(words)
