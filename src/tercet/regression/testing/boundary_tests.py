@@ -12,7 +12,7 @@ from tercet.inference.references import MIXTURE, SIMULATED, ChiSquare, floored
 from tercet.numerics.streams import stream
 from tercet.progress import announce
 from tercet.regression.integrals.correction import Integration
-from tercet.regression.likelihood.fits import Fits
+from tercet.regression.likelihood.fits import Fits, Pair, Terms
 from tercet.regression.likelihood.generalised import GeneralisedProblem
 from tercet.regression.likelihood.problems import make_problem
 from tercet.regression.likelihood.simulation import (
@@ -33,10 +33,12 @@ MOST_SIMULATED_ROWS, MOST_PROPAGATED_ROWS = 20_000, 1_000
 MOST_RELATIVES, MOST_PLACES = 300, 150
 
 
-def _maximum(fits: Fits, response: Response, laplace: bool, thorough: bool) -> float:
+def _maximum(fits: Fits, terms: Terms, response: Response, laplace: bool, thorough: bool) -> float:
     """By smooth approximations alone, whose error the real data share with the simulated."""
     problem = make_problem(replace(fits.model, response=response), fits.problem.pattern)
-    how = fits.best.integration
+    if (fitted := fits.with_terms(terms)) is not fits.best:
+        problem = problem.restricted(fitted.columns)
+    how = fitted.integration
     if not isinstance(problem, GeneralisedProblem):
         return replace(problem, thorough=False).fit().loglik
     if not laplace:
@@ -45,10 +47,9 @@ def _maximum(fits: Fits, response: Response, laplace: bool, thorough: bool) -> f
     return (problem.fit() if search else problem.refit(problem.first_guess())).loglik
 
 
-def _statistic(small: Fits, large: Fits, response: Response, thorough: bool) -> float:
-    ours, theirs = (
-        _maximum(fits, response, large.uses_laplace, thorough) for fits in (large, small)
-    )
+def _statistic(pair: Pair, response: Response, thorough: bool) -> float:
+    laplace = pair.larger.uses_laplace or bool(pair.wiggle)
+    ours, theirs = (_maximum(*part, response, laplace, thorough) for part in pair.parts)
     return 2 * (ours - theirs)
 
 
@@ -64,17 +65,18 @@ def _is_on_boundary(small: Model, large: Model) -> bool:
     return more_effects or small.family != large.family or bounded[1] > bounded[0]
 
 
-def _response(fits: Fits, rng: np.random.Generator) -> Response:
+def _response(fits: Fits, terms: Terms, rng: np.random.Generator) -> Response:
     """By inversion, so that a small change in the fit makes a small change in p."""
-    model, at = fits.model, fits.best.estimate
+    model, at = fits.model, fits.with_terms(terms).lifted
     if model.gaussian:
-        return model.response.recorded(simulated_response(fits, rng))
+        return model.response.recorded(simulated_response(fits, rng, at))
     laws = model.fitted_laws(simulated_predictor(fits, rng, at), at.nuisance)
     return model.response.recorded(with_baseline(fits, laws, at).from_uniform(rng.random(model.n)))
 
 
-def _exceedances(small: Fits, large: Fits, statistic: float) -> Iterator[bool]:
+def _exceedances(pair: Pair, statistic: float) -> Iterator[bool]:
     """Whether each data set simulated from the smaller model has so large a statistic."""
+    small, large = pair.smaller, pair.larger
     rng, problem = stream(large.model.asked.seed, "null"), large.problem
     residual = large.model.residual
     alone = len(large.model.covariances) == 1 and small.model.residual
@@ -82,10 +84,11 @@ def _exceedances(small: Fits, large: Fits, statistic: float) -> Iterator[bool]:
         yield from residual.exceedances(problem.columns, rng) or ()
     # Where fits are dear, one climb serves. The real data get the same, so the test stays exact.
     thorough = _variances(large.model) <= 1 and not large.best.integration.propagated
+    thorough = thorough and not pair.wiggle
     if not thorough:
-        statistic = _statistic(small, large, large.model.response, thorough)
+        statistic = _statistic(pair, large.model.response, thorough)
     while True:
-        yield _statistic(small, large, _response(small, rng), thorough) >= statistic - 1e-7
+        yield _statistic(pair, _response(*pair.parts[1], rng), thorough) >= statistic - 1e-7
 
 
 def _is_simulated(small: Model, large: Fits) -> bool:
@@ -107,9 +110,9 @@ def _is_simulated(small: Model, large: Fits) -> bool:
     return not many or _variances(model) - _variances(small) > 1
 
 
-def _simulated_p(small: Fits, large: Fits, statistic: float, limit: float) -> float:
+def simulated_p(pair: Pair, statistic: float, limit: float) -> float:
     """Past the largest simulated statistic, the `limit` takes over once it is the smaller."""
-    larger, simulated = 0, islice(_exceedances(small, large, statistic), MOST_SIMULATIONS)
+    larger, simulated = 0, islice(_exceedances(pair, statistic), MOST_SIMULATIONS)
     for count, exceeds in enumerate(simulated if limit > OUT_OF_REACH else (), 1):
         announce(f"Simulating the null distribution ({count} of up to {MOST_SIMULATIONS})")
         larger += int(exceeds)
@@ -120,7 +123,7 @@ def _simulated_p(small: Fits, large: Fits, statistic: float, limit: float) -> fl
 
 
 def boundary_test(small: Fits, large: Fits) -> TestRow:
-    gain, df = large.against(small).gain()
+    gain, df = (pair := large.against(small)).gain()
     statistic = 2 * gain
     if math.isnan(statistic):
         return TestRow(df=df)
@@ -132,6 +135,6 @@ def boundary_test(small: Fits, large: Fits) -> TestRow:
     if df and bounded:  # Exact for one more effect (Stram and Lee 1994), and cautious for several.
         p = floored((plain + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2)
     if not df or _is_simulated(small.model, large):
-        simulated = _simulated_p(small, large, statistic, p)
+        simulated = simulated_p(pair, statistic, p)
         name, p = name if simulated == p else SIMULATED, simulated
     return TestRow(name, statistic, df, p=p, p_plain=plain if df else math.nan)

@@ -16,14 +16,17 @@ import numpy as np
 from scipy.special import betaincc, logsumexp
 
 from tercet.arrays import Array
-from tercet.inference.references import SPECTRAL, ChiSquare, floored
+from tercet.inference.references import SIMULATED, SPECTRAL, ChiSquare, floored
 from tercet.numerics.streams import stream
 from tercet.regression.likelihood.bends import columns_of, curves_of, design_of, information
 from tercet.regression.likelihood.fits import Nested, Pair
+from tercet.regression.testing.boundary_tests import simulated_p
 from tercet.regression.testing.units import MOSTLY, Units
 from tercet.results.rows import TestRow
 
 DIRECTIONS, RATIOS, WIDTHS = 8192, 64, 8
+EVENTS_PER_DF, USUAL_DF = 10, 3  # The rule of Peduzzi et al. (1996), for a gentle curve.
+WORTH_SIMULATING, MOST_SIMULATED_ROWS = 0.2, 500
 KNOWN_SCALE = 1e7  # Observations, at which the beta is a chi-square.
 
 
@@ -100,6 +103,17 @@ def _observations(pair: Pair, nested: Nested, units: Units) -> tuple[float, floa
     return KNOWN_SCALE, KNOWN_SCALE
 
 
+def _has_few_events(pair: Pair) -> bool:
+    """Then the working model is a poor guide, and fits are cheap enough to simulate."""
+    model = pair.larger.model
+    if model.family.dispersion or model.response.categories or model.family.partial:
+        return False
+    events, response = model.response.y.sum(), model.response
+    if response.success:
+        events = min(events, response.failures.sum())
+    return bool(events < EVENTS_PER_DF * USUAL_DF and model.n <= MOST_SIMULATED_ROWS)
+
+
 def smooth_test(pair: Pair, units: Units) -> TestRow:
     gain, df = pair.gain()
     if math.isnan(gain):
@@ -111,4 +125,9 @@ def smooth_test(pair: Pair, units: Units) -> TestRow:
     if not (spectra := _spectra(pair, nested)):
         return TestRow(df=0)
     p = spectral_p(2 * gain, spectra, nested.df, *observations)
+    if p < WORTH_SIMULATING and _has_few_events(pair):
+        simulated = simulated_p(pair, 2 * gain, p)
+        return TestRow(
+            SPECTRAL if simulated == p else SIMULATED, 2 * gain, df, p=simulated, p_plain=plain
+        )
     return TestRow(SPECTRAL, 2 * gain, df, p=p, p_plain=plain)
