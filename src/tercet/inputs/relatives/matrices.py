@@ -40,11 +40,13 @@ def _of_frame(frame: pd.DataFrame) -> tuple[list[str], list[str], Array]:
 
 def _of_table(given: Any) -> tuple[list[str], list[str], Array, str]:
     table = read_table(given)
-    first, *rest = columns = list(table.names)
-    rows = table.cells(first) if len(rest) == table.n_rows else columns
-    columns = rest if len(rest) == table.n_rows else columns
-    if len(columns) != table.n_rows:
-        return [""] * table.n_rows, rest, np.empty(0), table.source
+    rows = columns = list(table.names)
+    texts = [name for name in columns if isinstance(table.column(name), Labels)]
+    if len(texts) == 1 or len(columns) != table.n_rows:
+        label = texts[0] if len(texts) == 1 else columns[0]
+        rows, columns = table.cells(label), [name for name in columns if name != label]
+    if len(columns) != len(rows):
+        return rows, columns, np.empty(0), table.source
     values = np.empty((len(rows), len(rows)))
     for name, target in zip(columns, values.T, strict=True):
         if isinstance(column := table.column(name), Labels):

@@ -47,7 +47,9 @@ def printing_means(model: Model, scale: str) -> Printing:
     words = f"that of the response, from the {own.name} {'scale' if own.is_written else 'link'}"
     if model.family.partial:
         words = "hazards, as multiples of that of the average row"
-    return Printing(own.inverse, own.slope, words + (f" ({own.centre}s)" * own.geometric))
+    # The link's own inverse stops short of infinity, which an open interval needs.
+    inverse = np.exp if own.name == "log" and not own.is_written else own.inverse
+    return Printing(inverse, own.slope, words + (f" ({own.centre}s)" * own.geometric))
 
 
 def printing_ratios(model: Model, scale: str) -> Printing:
