@@ -16,11 +16,13 @@ from tercet.regression.likelihood.rivals import find_peaks, highest, other_share
 from tercet.regression.likelihood.row_likelihood import RowLikelihood
 from tercet.regression.likelihood.variance_scan import FEW_LEVELS, corners
 from tercet.regression.parameters import NONE, Layout
+from tercet.regression.sparse.algebra import add_effects
 from tercet.regression.sparse.charts import Chart
 
 LARGEST_SD = 30  # On the link scale. A larger one counts as infinite.
 SMALL_SAMPLE = 500  # Rows.
 CHEAP_SCAN = 2e6  # Estimated nanoseconds. A dearer one waits for signs of a second peak.
+WORKING_ROUNDS = 2
 SAME_VARIANCE = 4  # A ratio within which the working model's peak is the one already known.
 
 
@@ -30,6 +32,24 @@ class GeneralisedProblem(RowLikelihood):
     def rivals(self, peak: Estimate) -> list[Estimate]:
         """Starts on any other ridges."""
         return other_shares(peak, self.unit) if self.split else []
+
+    def _warm_start(self) -> Estimate:
+        """Among many rows, a smooth's variances are first found in the working Gaussian model."""
+        at, eta = self.first_guess(), self.guess
+        is_plain = self.is_sum and self.rows.log_concave and not self.layout.size
+        if self.pattern.of_groups.all() or not is_plain or len(eta) <= SMALL_SAMPLE:
+            return at
+        for _ in range(WORKING_ROUNDS):
+            y, weights = self.linearised(eta, at.nuisance)
+            working = GaussianProblem.from_rows(
+                self.pattern, self.block_of, self.design, y, weights
+            )
+            working = replace(working, known_variance=1.0, thorough=False)
+            if not (found := working.climb(replace(at, dispersion=1.0))).converged:
+                break
+            at = replace(at, coefficients=found.coefficients, factor=found.factor)
+            add_effects(self.pattern, working.group_effects(found), eta := self.base(at))
+        return at
 
     def _working_peaks(self, known: Estimate) -> list[Estimate]:
         """Starts at the other peaks of the Gaussian model that this one resembles there."""
@@ -83,7 +103,7 @@ class GeneralisedProblem(RowLikelihood):
         return starts + self._working_peaks(top) + other_starts(self, peaks)
 
     def peaks(self, start: Estimate | None = None) -> list[Estimate]:
-        starts = [start, *start.rivals] if start else [self.first_guess()]
+        starts = [start, *start.rivals] if start else [self._warm_start()]
         found = find_peaks(self.climb, starts, self._further_starts, self.family.heavy_tailed)
         if start and not found[0].converged:
             afresh = self.peaks()

@@ -161,8 +161,10 @@ class RowLikelihood:
 
     def working_data(self, estimate: Estimate) -> tuple[Array, Array]:
         """The response and weights of the Gaussian model that this one resembles there."""
-        eta = self.at_modes(estimate)
-        _, scores, weights = row_derivatives(self.rows, eta, estimate.nuisance)
+        return self.linearised(self.at_modes(estimate), estimate.nuisance)
+
+    def linearised(self, eta: Array, nuisance: Array) -> tuple[Array, Array]:
+        _, scores, weights = row_derivatives(self.rows, eta, nuisance)
         # Separated rows still count.
         weights = np.maximum(weights, 0.1 * abs(weights.mean()) + 1e-8 / self.unit**2)
         return eta - self.offset + scores / weights, weights
