@@ -36,7 +36,9 @@ class Satterthwaite:
         """For each row of `contrasts`."""
         variances = ((contrasts @ self.covariance) * contrasts).sum(axis=1)
         slopes = ((contrasts @ self.slopes) * contrasts).sum(axis=2)
-        return 2 * variances**2 / (slopes**2).sum(axis=0)
+        # An estimated variance rests on at least one square. On a ridge, as of a long spatial
+        # range with its SD, the delta method gives less.
+        return np.maximum(2 * variances**2 / (slopes**2).sum(axis=0), 1.0)
 
 
 def combined(degrees: Array) -> float:
