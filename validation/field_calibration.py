@@ -15,6 +15,8 @@ from scipy.special import expit
 from study import Row, generator
 
 import tercet as tc
+from tercet.regression.likelihood.simulation import printed_values
+from tercet.regression.post.simulate import parameter_draws
 
 
 class Truth:
@@ -125,6 +127,35 @@ def two_parts(option, truth, rng):
     return "y ~ x + (1|g)", data, {"family": "poisson", option: "~ (1|g)"}, "x"
 
 
+def categories(truth, rng):
+    """Its priors cannot be stated, so the truth is the fit's own draw from the default ones."""
+    data = table(60, 10, rng)
+    data["x"] = (data["x"] - data["x"].mean()) / data["x"].std()
+    data["y"] = np.array(["a", "b", "c"])[np.arange(60) % 3]
+    fitted = tc.fit("y ~ x", data, family="multinomial").fitted_model
+    [at] = parameter_draws(fitted, "prior", 1, rng)[0].estimates()
+    truth.values = values = printed_values(fitted.model, at)
+    lines = [values[f"{y}:Intercept"] + truth.present * values[f"{y}:x"] * data["x"] for y in "bc"]
+    chosen = np.argmax(np.array([0 * data["x"], *lines]) + rng.gumbel(size=(3, 60)), axis=0)
+    # With fewer categories it would be another model, so then it is given one, and refused.
+    data["y"] = np.array(["a", "b", "c"])[chosen * (len(set(chosen)) == 3)]
+    return "y ~ x", data, {"family": "multinomial"}, "x"
+
+
+def pulled(truth, rng):
+    """Counts of 16 species, four rows each, on an even tree of depth 1."""
+    data, tree = table(64, 16, rng), [f"s{number}" for number in range(16)]
+    data["species"] = np.array(tree)[data["g"]]
+    while len(tree) > 1:
+        tree = [f"({a}:0.25,{b}:0.25)" for a, b in zip(tree[::2], tree[1::2], strict=True)]
+    apart = np.array([[(a ^ b).bit_length() / 2 for a in range(16)] for b in range(16)])
+    alpha = truth.keep("alpha", 1 / rng.random() - 1)
+    shared = np.exp(-alpha * apart) * np.expm1(-alpha * (2 - apart)) / np.expm1(-2 * alpha)
+    effects = truth.around("sd(phylogeny)", -0.5) * np.linalg.cholesky(shared) @ rng.normal(size=16)
+    data["y"] = rng.poisson(np.exp(truth.line(data, 1) + effects[data["g"]]))
+    return "y ~ x", data, {"family": "poisson", "tree": tree[0] + ";", "evolution": "ou"}, "x"
+
+
 CELLS = {
     "meta, 8 studies": (pooled,),
     **{
@@ -135,6 +166,8 @@ CELLS = {
     "truncated_poisson": (truncated,),
     "ordbeta": (ordered_beta,),
     "tweedie": (tweedie,),
+    "multinomial": (categories,),
+    "Ornstein-Uhlenbeck, poisson": (pulled,),
     **{f"{option} with groups": (two_parts, option) for option in ("hurdle", "zi")},
 }
 
