@@ -345,7 +345,7 @@ def test_without_extra_zeros_the_inflation_is_minus_infinity():
         ([2, 3, 4, 7, 5, 1], {"family": "student", "weights": [1, 2] * 3}, "no weights"),
         ([2, 3, 4, 7, 5, 1], {"family": "poisson", "zi": "~ 1"}, "no zeros"),
         ([2, 0, 4, 7, 5, 1], {"zi": "~ 1"}, "poisson and negbin"),
-        ([2, 0, 4, 7, 5, 1], {"family": "negbin", "dispersion": "~ (1|x)"}, "fixed terms only"),
+        ([2, 0, 4, 7, 5, 1], {"family": "negbin", "dispersion": "~ (1|x)"}, "and fixed terms"),
         (["low", "high", "mid"] * 2, {"family": "ordinal"}, "high < low < mid"),
     ],
 )

@@ -186,7 +186,7 @@ def test_simulated_and_real_data_get_one_climb_each_where_fits_are_dear(monkeypa
     data = {"y": y, "g": g, "h": np.arange(30) % 5}
     large = tc.fit("y ~ (1|g) + (1|h)", data, family="poisson", zi="~ 1").fitted_model.fits
     small = Fits(large.model.without(large.model.blocks[1]))
-    assert large.gain_over(small)[1] == 1
+    assert large.against(small).gain()[1] == 1
     climbs = count_calls(monkeypatch, GeneralisedProblem, "climb")
     assert len(list(islice(_exceedances(large.against(small), 1.0), 5))) == 5
     assert len(climbs) == 2 * (1 + 5)

@@ -116,7 +116,7 @@ def test_a_level_with_poisson_scatter_has_an_infinite_shape():
     [
         ({"dispersion": "~ tension", "family": "poisson"}, "no dispersion parameter.*negbin"),
         ({"dispersion": "breaks ~ tension"}, "without a response"),
-        ({"dispersion": "~ (1|tension)"}, "fixed terms only"),
+        ({"dispersion": "~ (1|tension)"}, "intercept and fixed terms"),
         ({"dispersion": "~ tensoin"}, r"dispersion formula.*mean:\s+~ tension"),
     ],
 )

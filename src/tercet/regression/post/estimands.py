@@ -41,14 +41,19 @@ class Printing:
     words: str = ""  # Empty unless it changes them.
 
 
+def _open_ended(logs: Array) -> Array:
+    """The link's own inverse stops short of infinity, which an open interval needs."""
+    with np.errstate(over="ignore"):
+        return np.exp(logs)
+
+
 def printing_means(model: Model, scale: str) -> Printing:
     if not (is_response(scale) and (own := response_scale(model))):
         return Printing()
     words = f"that of the response, from the {own.name} {'scale' if own.is_written else 'link'}"
     if model.family.partial:
         words = "hazards, as multiples of that of the average row"
-    # The link's own inverse stops short of infinity, which an open interval needs.
-    inverse = np.exp if own.name == "log" and not own.is_written else own.inverse
+    inverse = _open_ended if own.name == "log" and not own.is_written else own.inverse
     return Printing(inverse, own.slope, words + (f" ({own.centre}s)" * own.geometric))
 
 
