@@ -38,6 +38,13 @@ def test_power_takes_the_whole_curve_out_of_the_null():
     assert table["type_i"].iloc[0] < 0.2
 
 
+def test_power_takes_groups_among_the_zeros():
+    data = DATA.assign(g=np.arange(90) // 10)
+    fit = tc.fit("n ~ f", data, family="poisson", hurdle="~ (1|g)")
+    table = tc.power(fit, effect={"f[treated]": 1}, repeats=10, bayes=False).table
+    assert table["power"].iloc[0] == 1
+
+
 def test_the_evidence_for_a_bend_depends_on_its_prior():
     straight = DATA.assign(y=X + DATA["y"] - np.sin(0.7 * X))
     log_bf = tc.fit("y ~ s(x)", straight).sensitivity().terms.loc["curved:s(x)", "log_bf"]

@@ -33,14 +33,8 @@ def separation(fits: Fits) -> Iterator[str]:
         return
     model, design = fits.model, fits.model.design
     if fits.best.estimate.unbounded:
-        on_tree = not model.blocks and any(each.is_term for each in model.structures)
-        units = (
-            "curves"
-            if model.wiggles and not model.has_groups
-            else "species"
-            if on_tree
-            else "groups"
-        )
+        on_tree = not model.blocks and model.asked.tree is not None
+        units = "species" if on_tree else "groups" if model.has_groups else "curves"
         yield Code.SEPARATION.note(
             f"The likelihood keeps rising with the SD of the {units}: their effects and the terms "
             f"can predict {model.response.name} perfectly. The best estimates are infinite, so "

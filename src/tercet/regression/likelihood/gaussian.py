@@ -307,9 +307,8 @@ class GaussianProblem:
         objective, guess = self._objective(coordinates), coordinates.loosened(self.point(start))
         # Where a factorisation is dear there are many groups, and Newton's steps are exact.
         trusted = 0.01 if self.reduction.cost > 1e6 else 0.0
-        found = maximise(
-            objective, guess, tolerance=1e-11 if self.thorough else 1e-5, trusted=trusted
-        )
+        tolerance = 1e-11 if self.thorough else 1e-5
+        found = maximise(objective, guess, tolerance=tolerance, trusted=trusted)
         found = on_boundary(objective, found, coordinates)
         return self.estimate_at(self.start_from(found.x), found.converged)
 

@@ -28,9 +28,7 @@ def _rounding_variance(model: Model, y: Array, rows: Indices | slice = slice(Non
 
 def _check_repeats(model: Model, space: OfSpace, y: Array) -> None:
     """If the terms can fit all differences within places, a nugget of zero is infinitely likely."""
-    places = space.coordinates.T.round(3)
-    _, firsts, place = np.unique(places, return_index=True, return_inverse=True, axis=0)
-    first = firsts[place.ravel()]
+    first = np.unique(space.sites.of_row, return_index=True)[1][space.sites.of_row]
     if not len(repeats := np.flatnonzero(first != np.arange(model.n))):
         return
     columns = np.vstack([model.design.basis, y]).T

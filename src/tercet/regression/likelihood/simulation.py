@@ -90,11 +90,10 @@ def fitted_bends(fits: Fits, at: Estimate) -> Array:
     """All the effects, with each curve stretched from its fitted SD to the one given."""
     effects, fitted = fits.group_effects.copy(), fits.best.estimate.factor
     for curve in curves_of(fits):
-        if at.factor[curve, curve] and not fitted[curve, curve]:
+        wanted, found = abs(at.factor[curve, curve]), abs(fitted[curve, curve])
+        if wanted and not found:
             raise InputError("The fitted curve is straight, so it has no shape to give an SD to.")
-        effects[places_of(fits, curve)] *= abs(
-            at.factor[curve, curve] / (fitted[curve, curve] or 1)
-        )
+        effects[places_of(fits, curve)] *= wanted / (found or 1)
     return effects
 
 
@@ -105,7 +104,7 @@ def simulated_predictor(
     model, factor = fits.model, at.factor.copy()
     eta = model.fixed_part(at.coefficients)
     if curves is not None:
-        eta += curves[: len(eta)]
+        eta[: len(curves)] += curves[: len(eta)]
         factor[curves_of(fits)] = 0
     if model.mixed:
         pattern = fits.problem.pattern.at(at.extra)
