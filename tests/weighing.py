@@ -61,3 +61,14 @@ def half_t(log_value, df, scale):
 def uniform_share(log_odds):
     """The log density of the log odds of a uniform variable."""
     return stats.logistic.logpdf(log_odds)
+
+
+def poisson_laplace(y, fixed, covariance):
+    """Laplace's log-likelihood of counts with one normal effect for each row."""
+    precision, u = np.linalg.inv(covariance), np.log(y + 0.5) - fixed
+    for _ in range(20):
+        mean = np.exp(fixed + u)
+        curvature = precision + np.diag(mean)
+        u += np.linalg.solve(curvature, y - mean - precision @ u)
+    volume = np.linalg.slogdet(curvature)[1] - np.linalg.slogdet(precision)[1]
+    return stats.poisson.logpmf(y, mean).sum() - (u @ precision @ u + volume) / 2

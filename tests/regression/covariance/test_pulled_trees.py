@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 from trees import random_newick, shared_paths
+from weighing import poisson_laplace
 
 import tercet as tc
 
@@ -60,14 +61,7 @@ def test_counts_have_the_dense_laplace_approximation():
     y = data["count"]
 
     def dense(intercept, slope, alpha, sd):
-        precision, fixed = np.linalg.inv(sd**2 * pulled(alpha)), intercept + slope * data["x"]
-        u = np.log(y + 0.5) - fixed
-        for _ in range(20):
-            mean = np.exp(fixed + u)
-            curvature = precision + np.diag(mean)
-            u += np.linalg.solve(curvature, y - mean - precision @ u)
-        volume = np.linalg.slogdet(curvature)[1] - np.linalg.slogdet(precision)[1]
-        return stats.poisson.logpmf(y, mean).sum() - (u @ precision @ u + volume) / 2
+        return poisson_laplace(y, intercept + slope * data["x"], sd**2 * pulled(alpha))
 
     options = {"tree": TREE, "species": "s", "evolution": "ou", "quadrature": 1}
     fit = tc.fit("count ~ x", data, family="poisson", **options)

@@ -10,7 +10,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import linalg, optimize, special, stats
 from scipy.spatial.distance import cdist
-from weighing import near_quantiles, near_ratio, uniform_share, weigh
+from weighing import near_quantiles, near_ratio, poisson_laplace, uniform_share, weigh
 
 import tercet as tc
 from tercet.regression.covariance import space
@@ -123,15 +123,8 @@ def test_counts_have_the_dense_laplace_approximation(most_exact, tolerance, monk
     y, x = data["count"].to_numpy(), data["x"].to_numpy()
 
     def laplace(intercept, slope, sd, nugget, reach):
-        precision = np.linalg.inv(sd**2 * correlations(data, nugget, reach))
-        fixed = intercept + slope * x
-        u = np.log(y + 0.5) - fixed
-        for _ in range(12):
-            mean = np.exp(fixed + u)
-            curvature = precision + np.diag(mean)
-            u += np.linalg.solve(curvature, y - mean - precision @ u)
-        volume = np.linalg.slogdet(curvature)[1] - np.linalg.slogdet(precision)[1]
-        return stats.poisson.logpmf(y, mean).sum() - (u @ precision @ u + volume) / 2
+        covariance = sd**2 * correlations(data, nugget, reach)
+        return poisson_laplace(y, intercept + slope * x, covariance)
 
     formula = "count ~ x + spatial(east, north)"
     likelihood = tc.fit(formula, data, family="poisson", quadrature=1).likelihood

@@ -34,8 +34,9 @@ def places_of(fits: Fits, curve: int) -> Indices:
     return np.arange(start, start + levels)
 
 
-def bend_places(fits: Fits) -> Indices:
-    return np.concatenate([np.empty(0, int), *(places_of(fits, each) for each in curves_of(fits))])
+def bend_places(fits: Fits, wiggle: Wiggle | None = None) -> Indices:
+    places = (places_of(fits, each) for each in curves_of(fits, wiggle))
+    return np.concatenate([np.empty(0, int), *places])
 
 
 def columns_of(fits: Fits, curve: int) -> Array:

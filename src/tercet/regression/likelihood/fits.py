@@ -130,10 +130,8 @@ class Pair:
         df = (
             self.larger.model.scale_count - self.smaller.model.scale_count + ours.rank - theirs.rank
         )
-        gain, errors = (
-            ours.estimate.loglik - theirs.estimate.loglik,
-            [x.integration.error for x in pair],
-        )
+        gain = ours.estimate.loglik - theirs.estimate.loglik
+        errors = [x.integration.error for x in pair]
         # Two integrals of one likelihood differ a little, which is no gain.
         blur = 2 * math.hypot(*errors) + (HIGHER if any(errors) else 0.0)
         # Brownian motion has no parameter to lose, and so can fit worse than no structure.

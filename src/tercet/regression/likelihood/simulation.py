@@ -11,7 +11,7 @@ from tercet.arrays import Array
 from tercet.errors import InputError
 from tercet.options.quantities import chosen_from
 from tercet.regression.covariance.wiggles import Wiggle
-from tercet.regression.likelihood.bends import columns_of, curves_of, places_of
+from tercet.regression.likelihood.bends import bend_places, curves_of, places_of
 from tercet.regression.likelihood.fits import Fits, scales_at
 from tercet.regression.likelihood.problem import Estimate
 from tercet.regression.model.model import Model
@@ -80,9 +80,10 @@ def group_parts(pattern: Pattern, factor: Array, normals: Array) -> Array:
 
 def curve_parts(fits: Fits, effects: Array, wiggle: Wiggle | None = None) -> Array:
     """What the bends among these effects add to the engines' rows: of one smooth, or of all."""
-    part = np.zeros(len(fits.problem.pattern.cell))
-    for curve in curves_of(fits, wiggle):
-        part += effects[places_of(fits, curve)] @ columns_of(fits, curve)
+    pattern, places = fits.problem.pattern, bend_places(fits, wiggle)
+    bends, part = np.zeros(len(pattern.begin)), np.zeros(len(pattern.cell))
+    bends[places] = effects[places]
+    add_effects(pattern, bends, part)
     return part
 
 

@@ -58,9 +58,8 @@ class Model:
     design: Design
     priors: PriorChoice
     sides: tuple[SidePredictor, ...] = ()  # The dispersion's comes first.
-    covariances: tuple[
-        Covariance, ...
-    ] = ()  # Group terms, smooths, those of zeros, and structures.
+    # Group terms, smooths, those of zeros, and structures.
+    covariances: tuple[Covariance, ...] = ()
     larger: Design | None = None  # As for a `Predictor`.
 
     @property

@@ -132,11 +132,8 @@ def _effect_priors(model: Model, scale: float) -> EffectPriors:
 def prior_tables(
     model: Model, coefficients: Sequence[PriorBlock], separated: bool, scale: float = 1.0
 ) -> PriorTables:
-    effects, others, df = (
-        _effect_priors(model, scale),
-        _dispersion_rows(model),
-        model.family.prior_df,
-    )
+    effects, others = _effect_priors(model, scale), _dispersion_rows(model)
+    df = model.family.prior_df
     # A t's mixing variance joins θ where that pays: when it frees a Gaussian model of all other
     # sampling, when separation leaves the posterior with its tails, or when many share it.
     few = sum(block.distribution is None for block in coefficients) <= 8
